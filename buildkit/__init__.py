@@ -1,0 +1,1 @@
+"""Cached, checked HIP builds for AMD GPUs."""

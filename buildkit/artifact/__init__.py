@@ -1,0 +1,1 @@
+"""What a build leaves: ELF files, GPU code objects and manifests."""

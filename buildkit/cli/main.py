@@ -1,0 +1,89 @@
+"""The entry point, and the one handler of errors.
+
+Command modules import the library inside each command, which keeps `--help` quick.
+"""
+
+import errno
+import json
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from buildkit import progress
+from buildkit.cli.terminal import Terminal
+from buildkit.errors import BuildkitError, StoreError
+
+# Each has `register(app)`. This is the order of `--help`.
+_COMMAND_MODULES = ()
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"buildkit {version('hip-buildkit')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    """Cached, checked HIP builds for AMD GPUs."""
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in _COMMAND_MODULES:
+        import_module(f"buildkit.cli.{name}").register(app)
+    return app
+
+
+def main() -> None:
+    progress.listen(Terminal())
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, frame: sys.exit(128 + number))
+    try:
+        make_app()(prog_name="buildkit")
+    except BuildkitError as error:
+        _fail(error)
+    except OSError as error:
+        _fail(_explained(error))
+
+
+def _explained(error: OSError) -> StoreError:
+    where = f" at {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StoreError(
+            f"The disk is full{where}.",
+            "Free some space (`buildkit cache gc`) or set BUILDKIT_HOME to a larger disk, "
+            "then run the command again. Finished work is kept.",
+        )
+    return StoreError(
+        f"{error.strerror or error}{where}.",
+        "Check that path and its permissions. BUILDKIT_HOME moves buildkit's own files.",
+    )
+
+
+def _fail(error: BuildkitError) -> None:
+    lines = [f"error: {error.cause}", error.next_step]
+    if error.log:
+        lines.append(f"Full log: {error.log}")
+    print("\n".join(lines), file=sys.stderr)
+    if "--json" in sys.argv:
+        details = {"kind": error.kind, "cause": error.cause, "next_step": error.next_step}
+        print(json.dumps({"error": details | {"log": error.log}}, indent=2, default=str))
+    sys.exit(error.exit_code)

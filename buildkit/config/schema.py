@@ -1,0 +1,21 @@
+"""The keys of `buildkit.toml`. They are public: add to them, never rename them.
+
+These are plain dataclasses so that a run without a config file does not wait for pydantic.
+"""
+
+from dataclasses import dataclass
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    format: int = FORMAT
+    arch: str | tuple[str, ...] | None = None
+    toolchain: str | None = None
+    jobs: int | None = None
+    debian_mirror: str | None = None
+    debian_keyring: str | None = None
+    rocm_index: str | None = None
+    recipes_folder: str | None = None
+    max_source_mb: int = 4000

@@ -1,0 +1,1 @@
+"""Turns a request into a plan, and a plan into stored components."""

@@ -1,0 +1,95 @@
+"""Hashing, copying and writing files so that a crash never leaves half of one."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from buildkit.errors import StoreError
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Every file and symbolic link below `folder`, in a fixed order. Links are not followed."""
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(Path(entry.path))
+        else:
+            yield Path(entry.path)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or tree, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        try:
+            shutil.rmtree(path)
+        except PermissionError:
+            for folder, _, _ in os.walk(path):
+                Path(folder).chmod(stat.S_IRWXU)
+            shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yield a free name beside `path`. The file, folder or link made there replaces `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.draft")
+    remove(draft)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        remove(draft)
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomically(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, sort_keys=True) + "\n", encoding="utf-8")
+
+
+def read_record(path: Path, newest_format: int) -> dict[str, Any]:
+    """Read one of buildkit's own JSON records, each of which has a `format` number."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        too_new = record["format"] > newest_format
+    except (ValueError, KeyError, TypeError) as error:
+        raise DamagedRecordError(f"{path} is damaged.", "Remove it and run again.") from error
+    if too_new:
+        raise StoreError(
+            f"{path} was written by a newer buildkit (format {record['format']}).",
+            "Upgrade buildkit, or set BUILDKIT_HOME to another folder.",
+        )
+    return record
+
+
+class DamagedRecordError(StoreError):
+    """A record that no version of buildkit could read."""
+
+
+def link_or_copy(source: Path, destination: Path) -> None:
+    """Give `destination` the content of `source`, sharing disk space where that is allowed."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        destination.hardlink_to(source.resolve())
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP):
+            raise
+        shutil.copy2(source, destination)

@@ -1,0 +1,1 @@
+"""GPU targets, and the cards that a host has."""

@@ -1,0 +1,164 @@
+"""The one place that starts programs: logged, never through a shell, and never left running."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+Command = Sequence[str | Path]
+
+NOT_STARTED = 127
+_KEPT_LINES = 200_000
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.timed_out
+
+    def tail(self, lines: int = 8) -> str:
+        """The end of the output, for an error message."""
+        return "\n".join((self.stdout + self.stderr).strip().splitlines()[-lines:])
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    log: Path | None = None,
+    timeout: float | None = None,
+    stdin: IO[bytes] | None = None,
+    on_line: Callable[[str], None] | None = None,
+) -> Result:
+    """Run a program to its end. Failure, even failure to start, is a result, not an exception.
+
+    `env` replaces the environment. `on_line` hears each line of standard output as it comes.
+    """
+    with ExitStack() as stack:
+        sink = stack.enter_context(log.open("a", encoding="utf-8", buffering=1)) if log else None
+        if sink:
+            sink.write(f"\n$ {to_paste(command, cwd, env)}\n")
+        try:
+            child = stack.enter_context(started(command, cwd=cwd, env=env, stdin=stdin))
+        except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+            return Result(NOT_STARTED, "", f"{command[0]}: {error.strerror}\n")
+        out, err = _Reader(child.stdout, sink, on_line), _Reader(child.stderr, sink, None)
+        try:
+            child.wait(timeout)
+            timed_out = False
+        except subprocess.TimeoutExpired:
+            timed_out = True
+        finally:
+            _stop(child)
+            stdout, stderr = out.finish(), err.finish()
+        return Result(child.returncode, stdout, stderr, timed_out)
+
+
+@contextmanager
+def started(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: IO[bytes] | int | None = None,
+    output: IO[bytes] | None = None,
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a program, and stop it and its children on leaving. Output goes to pipes or a file."""
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    child = subprocess.Popen(
+        [str(word) for word in command],
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL if stdin is None else stdin,
+        stdout=output or subprocess.PIPE,
+        stderr=output or subprocess.PIPE,
+        start_new_session=True,
+        # Even after `kill -9`, no orphan may go on writing where the next run resumes.
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
+    )
+    try:
+        yield child
+    finally:
+        _stop(child)
+
+
+def to_paste(command: Command, cwd: Path | None, env: Mapping[str, str] | None) -> str:
+    """The command as shell text. Inherited variables are left out: they may hold secrets."""
+    added = [f"{k}={v}" for k, v in sorted((env or {}).items()) if os.environ.get(k) != v]
+    line = shlex.join([*(["env", *added] if added else []), *map(str, command)])
+    return f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line
+
+
+def own_program(name: str) -> Path:
+    """A program that pip installed beside buildkit (cmake, ninja, patchelf), on PATH or not."""
+    import shutil
+    import sysconfig
+
+    user_scripts = sysconfig.get_path("scripts", "posix_user")
+    folders = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent), user_scripts]
+    return Path(shutil.which(name, path=os.pathsep.join(folders)) or shutil.which(name) or name)
+
+
+class _Reader(threading.Thread):
+    """Drains one pipe, so that the child never blocks on it."""
+
+    def __init__(
+        self, pipe: IO[bytes] | None, sink: IO[str] | None, on_line: Callable[[str], None] | None
+    ) -> None:
+        super().__init__(daemon=True)
+        assert pipe
+        self._pipe, self._sink, self._on_line = pipe, sink, on_line
+        self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        self.start()
+
+    def run(self) -> None:
+        with self._pipe:
+            for raw in self._pipe:
+                line = raw.decode(errors="replace")
+                self._lines.append(line)
+                if self._sink:
+                    with suppress(OSError, ValueError):  # a full disk must not stall the child
+                        self._sink.write(line)
+                if self._on_line:
+                    self._on_line(line)
+
+    def finish(self) -> str:
+        self.join(timeout=5)  # a daemon that the child left behind may hold the pipe open
+        return "".join(self._lines.copy())
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    if child.poll() is not None:
+        return
+    import psutil
+
+    # Ninja gives each compiler a process group of its own, so signalling one group is too little.
+    with suppress(psutil.NoSuchProcess):
+        descendants = psutil.Process(child.pid).children(recursive=True)
+        for member in (child, *descendants):
+            with suppress(psutil.Error):
+                member.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(3)
+        for member in (child, *descendants):
+            with suppress(psutil.Error):
+                member.kill()
+    child.wait()

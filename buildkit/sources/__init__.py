@@ -1,0 +1,1 @@
+"""Source trees: naming, fetching, unpacking and patching them."""

@@ -1,0 +1,1 @@
+"""ROCm toolchains: finding, installing and checking them."""

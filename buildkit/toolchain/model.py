@@ -1,0 +1,76 @@
+"""A toolchain as a plan knows it, and as it lies on disk."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Enough to key a build, whether or not the toolchain has been installed yet."""
+
+    name: str
+    id: str
+    """A digest of the content: equal ids mean equal compilers and libraries."""
+    hip_version: str
+    """Such as 6.4.3."""
+    managed: bool
+    path: Path = field(compare=False)
+    """Where it is, or will be."""
+
+
+@dataclass(frozen=True)
+class Rocm:
+    """The parts of a ROCm install."""
+
+    prefix: Path
+    """Holds ROCm's `include` and CMake files."""
+    clang: Path
+    """Lies beside clang++, lld and LLVM's other programs."""
+    library_dirs: tuple[Path, ...]
+    """ROCm's libraries, then any others that came with it, in the order to search them."""
+    bitcode: Path | None = None
+    """The device libraries, where clang does not find them by itself."""
+    sysroot: Path | None = None
+    """The C and C++ libraries to compile against, where those are not the host's."""
+    glibc: Path | None = None
+    """The folder of the loader and libc that the libraries need, where the host's may not do."""
+    ccache: Path | None = None
+    data_roots: tuple[Path, ...] = ()
+    """Folders whose `share` holds the libraries' licences and data."""
+
+    def library(self, name: str) -> Path | None:
+        found = (folder / name for folder in self.library_dirs)
+        return next((path for path in found if path.exists()), None)
+
+    def environment(self) -> dict[str, str]:
+        """The whole environment of a compile. Nothing is inherited, so nothing escapes the key."""
+        variables = {
+            "PATH": os.pathsep.join([str(self.clang.parent), "/usr/bin", "/bin"]),
+            "LC_ALL": "C.UTF-8",
+            "HIP_PLATFORM": "amd",  # beside nvcc, hipconfig would answer for CUDA
+            "HIP_PATH": str(self.prefix),
+        }
+        if self.bitcode:
+            variables["HIP_DEVICE_LIB_PATH"] = str(self.bitcode)
+        return variables
+
+    def cmake_options(self) -> dict[str, str]:
+        """What makes CMake use this toolchain and no other."""
+        clang_cxx = str(self.clang.with_name("clang++"))
+        options = {
+            "CMAKE_C_COMPILER": str(self.clang),
+            "CMAKE_CXX_COMPILER": clang_cxx,
+            "CMAKE_HIP_COMPILER": clang_cxx,
+            "CMAKE_HIP_COMPILER_ROCM_ROOT": str(self.prefix),
+            "CMAKE_PREFIX_PATH": str(self.prefix),
+        }
+        if self.sysroot:
+            options |= {
+                "CMAKE_SYSROOT": str(self.sysroot),
+                "CMAKE_FIND_ROOT_PATH": str(self.prefix),
+                "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
+                "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
+                "CMAKE_FIND_ROOT_PATH_MODE_PACKAGE": "ONLY",
+            }
+        return options

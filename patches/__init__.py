@@ -1,0 +1,1 @@
+"""Patches by recipe, installed as `buildkit_patches`."""

@@ -1,0 +1,1 @@
+"""The recipes that ship with buildkit, installed as `buildkit_recipes`."""
