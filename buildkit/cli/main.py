@@ -17,7 +17,7 @@ from buildkit.cli.terminal import Terminal
 from buildkit.errors import BuildkitError, StoreError
 
 # Each has `register(app)`. This is the order of `--help`.
-_COMMAND_MODULES = ()
+_COMMAND_MODULES = ("build", "detect", "toolchain", "validate", "inspect", "cache")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+GPU_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """An empty BUILDKIT_HOME, with a space in its path, on a host without GPUs."""
+    folder = tmp_path_factory.mktemp("test") / "buildkit home"
+    folder.mkdir()
+    for name in list(os.environ):
+        kept = name.startswith(("BUILDKIT_TEST_", "BUILDKIT_DEBIAN_"))
+        if name in GPU_VARIABLES or (name.startswith("BUILDKIT_") and not kept):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("BUILDKIT_HOME", str(folder))
+    monkeypatch.setenv("BUILDKIT_KFD_NODES", str(folder.parent / "no-kfd"))
+    monkeypatch.chdir(folder.parent)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Captures of real tools' output, kept outside the project."""
+    folder = Path(__file__).parents[2] / "shared/samples"
+    if not folder.is_dir():
+        pytest.skip("no folder of samples beside the checkout")
+    return folder
