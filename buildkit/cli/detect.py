@@ -1,0 +1,45 @@
+"""`buildkit detect`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from buildkit import progress
+from buildkit.cli.output import JsonFlag, emit, table
+
+if TYPE_CHECKING:
+    from buildkit.gpu.model import Host
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(detect)
+
+
+def detect(
+    rocminfo: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Read a saved output of rocminfo, not this machine."),
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List this machine's GPUs, and the targets that a build would default to."""
+    from dataclasses import asdict
+
+    from buildkit.gpu.detect import detect
+
+    host = detect(rocminfo)
+    if host.warning:
+        progress.warn(host.warning)
+    emit(asdict(host) | {"targets": host.targets}, as_json, lambda: _for_people(host))
+
+
+def _for_people(host: "Host") -> str:
+    if not host.gpus:
+        return f"{host.problem}\nTo build for another machine, name its card: --arch MI100."
+    rows = (
+        (gpu.index, gpu.arch, "integrated" if gpu.integrated else "card", gpu.name)
+        for gpu in host.gpus
+    )
+    listing = table(("GPU", "Target", "Kind", "Name"), rows)
+    return f"{listing}\n\nA build defaults to: {', '.join(host.targets)}"

@@ -1,0 +1,41 @@
+"""The GPUs of one machine."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Gpu:
+    arch: str
+    """The processor, such as gfx906, without features."""
+    name: str
+    """For people only: one card has many names."""
+    integrated: bool
+    index: int = 0
+    """Its number in ROCR_VISIBLE_DEVICES: its place among all GPUs, before any is hidden."""
+    uuid: str | None = None
+    """As ROCR_VISIBLE_DEVICES takes it: GPU- and 16 hex digits."""
+    pci_address: str | None = None
+    """Such as 0000:23:00.0."""
+    render_minor: int | None = None
+    """The N of /dev/dri/renderDN."""
+
+
+@dataclass(frozen=True)
+class Host:
+    gpus: tuple[Gpu, ...] = ()
+    """Those that a HIP program would see, in its order."""
+    problem: str | None = None
+    """Why there are none, and what to do about it."""
+    warning: str | None = None
+    """Why the GPUs that were found may not be usable yet."""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """What a build defaults to. An integrated GPU counts only where there is no card."""
+        cards = [gpu for gpu in self.gpus if not gpu.integrated]
+        return tuple(sorted({gpu.arch for gpu in cards or self.gpus}))
+
+
+def pci_address(location: int, domain: int = 0) -> str:
+    """The usual spelling of the driver's packed bus, device and function."""
+    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.{location & 7}"

@@ -1,0 +1,44 @@
+"""Which GPUs a HIP program sees: ROCr filters them first, then HIP filters what is left."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from buildkit.gpu.model import Gpu
+
+ROCR = "ROCR_VISIBLE_DEVICES"
+_HIP = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+
+def visible(gpus: Sequence[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
+    """The GPUs that remain of all of a machine's, in the order that the variables give them."""
+    remaining = list(gpus)
+    for name, value in filters(environment).items():
+        remaining = _select(remaining, value, stop_at_repeat=name == ROCR)
+    return remaining
+
+
+def filters(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables in force, in the order that they apply. HIP reads only one of its two."""
+    hip = [name for name in _HIP if name in environment][:1]
+    return {name: environment[name] for name in (ROCR, *hip) if name in environment}
+
+
+def _select(gpus: list[Gpu], value: str, stop_at_repeat: bool) -> list[Gpu]:
+    """Both runtimes keep what came before the first entry that they cannot use."""
+    chosen: list[Gpu] = []
+    for entry in value.split(","):
+        gpu = _named(gpus, entry.strip().upper())
+        if gpu is None or (gpu in chosen and stop_at_repeat):
+            break
+        if gpu not in chosen:
+            chosen.append(gpu)
+    return chosen
+
+
+def _named(gpus: list[Gpu], entry: str) -> Gpu | None:
+    if re.fullmatch("[0-9]{1,9}", entry):
+        return gpus[int(entry)] if int(entry) < len(gpus) else None
+    if re.fullmatch("GPU-[0-9A-F]+", entry):
+        matches = [gpu for gpu in gpus if (gpu.uuid or "").upper().startswith(entry)]
+        return matches[0] if len(matches) == 1 else None
+    return None
