@@ -1,16 +1,15 @@
-"""Compressed offload bundles (CCOB), unpacked only as far as they are read."""
+"""Compressed GPU code, unpacked only as far as it is read."""
 
 import struct
 import zlib
 from collections.abc import Generator, Iterator
 
 from buildkit.artifact.region import Region
-from buildkit.errors import InputError
 
 MAGIC = b"CCOB"
-LARGEST_GB = 16
+ZLIB, ZSTD = 0, 1
 
-_ZLIB, _ZSTD = 0, 1
+_LARGEST_GB = 16
 # After the magic, version and method: the size in the file (not in version 1), the size
 # unpacked, and a hash.
 _HEADERS = {1: "<8xI8x", 2: "<8xII8x", 3: "<8xQQ8x"}
@@ -19,27 +18,27 @@ _BYTES_A_STEP = 512
 _BYTES_A_READ = 1 << 16
 
 
-class Bundle:
-    """The compressed bundle at the start of a region."""
+def bundle(region: Region) -> tuple["Stream", int]:
+    """The compressed bundle at the start of a region, and how many bytes it takes up there."""
+    version, method = region.unpack("<4xHH")
+    if version not in _HEADERS or method not in (ZLIB, ZSTD):
+        raise region.too_new(f"a compressed bundle of version {version}, method {method}")
+    *stated_size, unpacked_size = region.unpack(_HEADERS[version])
+    header_size = struct.calcsize(_HEADERS[version])
+    stream = Stream(region.part(0, *stated_size).part(header_size), method, unpacked_size)
+    return stream, stated_size[0] if stated_size else header_size + stream.packed_size()
 
-    def __init__(self, region: Region) -> None:
-        version, self._method = region.unpack("<4xHH")
-        if version not in _HEADERS or self._method not in (_ZLIB, _ZSTD):
-            raise InputError(
-                f"{region.name} holds a kind of compressed bundle that buildkit does not know "
-                f"(version {version}, method {self._method}).",
-                "Upgrade buildkit.",
-            )
-        *stated_size, self._unpacked_size = region.unpack(_HEADERS[version])
-        if self._unpacked_size > LARGEST_GB * 10**9:
-            raise region.damaged(f"a bundle unpacks to more than the limit of {LARGEST_GB} GB")
-        header_size = struct.calcsize(_HEADERS[version])
-        self._packed = region.part(0, *stated_size).part(header_size)
-        self.size: int = stated_size[0] if stated_size else header_size + self._measure()
-        """How many bytes of the file it takes up."""
+
+class Stream:
+    """The zlib stream or zstd frame at the start of a region."""
+
+    def __init__(self, packed: Region, method: int, unpacked_size: int) -> None:
+        if unpacked_size > _LARGEST_GB * 10**9:
+            raise packed.damaged(f"it unpacks to more than the limit of {_LARGEST_GB} GB")
+        self._packed, self._method, self._unpacked_size = packed, method, unpacked_size
 
     def content(self) -> Region:
-        """The plain bundle inside. Reading forwards is cheap; going back starts again."""
+        """The unpacked bytes. Reading forwards is cheap; going back starts again."""
         pieces: Iterator[bytes] = self._pieces()
         position, piece = 0, b""
 
@@ -56,8 +55,8 @@ class Bundle:
 
         return Region(self._packed.name, fetch, 0, self._unpacked_size)
 
-    def _measure(self) -> int:
-        """Version 1 does not say where it ends: only unpacking it all shows that."""
+    def packed_size(self) -> int:
+        """Where the stream ends, which only unpacking all of it shows."""
         pieces = self._pieces()
         while True:
             try:
@@ -70,7 +69,7 @@ class Bundle:
         import zstandard
 
         packed, unpacked_size = self._packed, 0
-        is_zlib = self._method == _ZLIB
+        is_zlib = self._method == ZLIB
         codec = zlib.decompressobj() if is_zlib else zstandard.ZstdDecompressor().decompressobj()
         for start in range(0, packed.size, _BYTES_A_READ):
             block = packed.peek(_BYTES_A_READ, start)
@@ -79,12 +78,12 @@ class Bundle:
                 try:
                     piece = codec.decompress(step)
                 except (zlib.error, zstandard.ZstdError) as error:
-                    raise packed.damaged(f"a bundle does not unpack ({error})") from error
+                    raise packed.damaged(f"its GPU code does not unpack ({error})") from error
                 unpacked_size += len(piece)
                 if unpacked_size > self._unpacked_size:
-                    raise packed.damaged("a bundle unpacks to more than its stated size")
+                    raise packed.damaged("its GPU code unpacks to more than its stated size")
                 if piece:
                     yield piece
                 if codec.eof:
                     return start + offset + len(step) - len(codec.unused_data)
-        raise packed.damaged("a compressed bundle is cut short")
+        raise packed.damaged("its compressed GPU code is cut short")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit.artifact import amdgpu, compressed, sections
+from buildkit.artifact import amdgpu, compressed, kpack, sections
 from buildkit.artifact.region import Region
 
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 _STATIC_LIBRARY = b"!<arch>\n"
-MAGICS = (sections.MAGIC, _PLAIN, compressed.MAGIC, _STATIC_LIBRARY)
+MAGICS = (sections.MAGIC, _PLAIN, compressed.MAGIC, kpack.MAGIC, _STATIC_LIBRARY)
 """Every file that can hold GPU code starts with one of these."""
 
 _SECTION = ".hip_fatbin"
@@ -36,6 +36,12 @@ class CodeObject:
     def read(self) -> bytes:
         return self.content.read()
 
+    def image(self) -> sections.Image | None:
+        """Its sections. None for code that is not ELF, such as LLVM bitcode."""
+        if self.offset is None:  # ELF is read back and forth, which a compressed stream is bad at
+            return sections.read(Region.of_bytes(self.read(), self.content.name))
+        return sections.read(self.content)
+
 
 def targets(path: Path) -> set[str]:
     """The ids of the targets that the file has code for. Empty for a file of any other kind."""
@@ -57,6 +63,9 @@ def bundles(file: Region) -> Iterator[list[CodeObject]]:
     start = file.peek(len(_PLAIN))
     if start.startswith((_PLAIN, compressed.MAGIC)):
         yield from _bundles_in(file)
+    elif start.startswith(kpack.MAGIC):
+        for binary in kpack.binaries(file):
+            yield [CodeObject(*entry) for entry in binary]
     elif start.startswith(_STATIC_LIBRARY):
         for member in _members(file):
             if sections.is_elf(member):
@@ -72,10 +81,10 @@ def bundles(file: Region) -> Iterator[list[CodeObject]]:
 def _bundles_in(region: Region) -> Iterator[list[CodeObject]]:
     while (region := _after_padding(region)).size:
         if region.peek(len(compressed.MAGIC)) == compressed.MAGIC:
-            packed = compressed.Bundle(region)
-            entries, _ = _entries(packed.content())
+            stream, size = compressed.bundle(region)
+            entries, _ = _entries(stream.content())
             # A second reader, not yet started, so that idle code objects hold no memory.
-            content, size = packed.content(), packed.size
+            content = stream.content()
             yield [CodeObject(target, None, content.part(*span)) for target, span in entries]
         else:
             entries, size = _entries(region)

@@ -77,6 +77,11 @@ class Region:
     def damaged(self, reason: str) -> InputError:
         return InputError(f"{self.name} is damaged: {reason}.", "Copy, download or build it again.")
 
+    def too_new(self, what: str) -> InputError:
+        return InputError(
+            f"{self.name} holds {what}, which buildkit cannot read.", "Upgrade buildkit."
+        )
+
 
 def unreadable(path: Path, error: OSError) -> InputError:
     return InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.")
