@@ -1,0 +1,150 @@
+"""Reading unified diffs, and applying their hunks to the content of one file."""
+
+import codecs
+import io
+import re
+from dataclasses import dataclass
+
+import unidiff
+
+from buildkit import text
+from buildkit.errors import PatchError
+
+_REMAKE = "Make the patch again with `git diff` or `diff -u`, and do not edit it by hand."
+# Editors drop blank lines at the end of a file, even where they are a hunk's context.
+_LOST_CONTEXT = "\n" * 3
+
+
+@dataclass(frozen=True)
+class Hunk:
+    start: int
+    """How many lines of the old file lie before it."""
+    lines: tuple[tuple[str, str], ...]
+    """Each line's sign (" ", "-" or "+"), and its text with the line end that it has."""
+
+    def side(self, without: str) -> list[str]:
+        return [line.rstrip() for sign, line in self.lines if sign != without]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happens to one file. A name is None where the file does not exist."""
+
+    old: str | None
+    new: str | None
+    hunks: tuple[Hunk, ...]
+    executable: bool | None = None
+    renamed: bool = False
+    copied: bool = False
+
+
+class MisfitError(Exception):
+    """Says why a change does not fit a file."""
+
+
+def parse(name: str, diff: str) -> list[Change]:
+    try:
+        patched_files = unidiff.PatchSet(diff + _LOST_CONTEXT)
+        changes = [_change(name, file) for file in patched_files]
+    except (unidiff.UnidiffParseError, ValueError) as error:
+        raise PatchError(f"{name} is not a valid diff: {str(error).strip()}.", _REMAKE) from error
+    if not changes:
+        raise PatchError(f"{name} changes no file.", _REMAKE)
+    # unidiff passes over the lines that a hunk has beyond its stated length.
+    lines = (diff + _LOST_CONTEXT).split("\n")
+    for hunk in (hunk for file in patched_files for hunk in file):
+        end = max((line.diff_line_no or 0 for line in hunk), default=0)
+        if re.match(r"\+|-(?!-- |- ?$)| +\S", lines[end]):
+            raise PatchError(f"{name} has a hunk that is longer than its @@ line says.", _REMAKE)
+    return changes
+
+
+def patched(content: bytes, hunks: tuple[Hunk, ...]) -> bytes:
+    """Each hunk goes where all of its context matches, as near as can be to where it says.
+
+    Line ends and trailing blanks are not compared, and the file keeps its own.
+    """
+    old = io.BytesIO(content).readlines()
+    comparable = [_comparable(line) for line in old]
+    line_end = b"\r\n" if old and old[0].endswith(b"\r\n") else b"\n"
+    new: list[bytes] = []
+    done = drift = 0
+    for number, hunk in enumerate(hunks, 1):
+        start = _find(comparable, hunk.side(without="+"), hunk.start + drift, done)
+        if start is None:
+            is_there = _find(comparable, hunk.side(without="-"), hunk.start, 0) is not None
+            hint = "; its change seems to be there already" if is_there else ""
+            raise MisfitError(f"hunk {number} (line {hunk.start + 1}) does not match{hint}")
+        new += old[done:start]
+        done, drift = start, start - hunk.start
+        for sign, line in hunk.lines:
+            if sign == "+":
+                new.append(line.encode().replace(b"\n", line_end))
+            else:
+                new += [old[done]] if sign == " " else []
+                done += 1
+    new += old[done:]
+    ended = [line if line.endswith(b"\n") else line + line_end for line in new[:-1]]
+    return b"".join(ended + new[-1:])
+
+
+def _comparable(line: bytes) -> str:
+    try:
+        return line.decode().rstrip()
+    except UnicodeDecodeError:
+        return text.decode(line).rstrip()
+
+
+def _find(lines: list[str], wanted: list[str], near: int, earliest: int) -> int | None:
+    if not wanted:
+        return near if earliest <= near <= len(lines) else None
+    starts = range(earliest, len(lines) - len(wanted) + 1)
+    fits = (
+        at for at in starts if lines[at] == wanted[0] and lines[at : at + len(wanted)] == wanted
+    )
+    return min(fits, key=lambda at: abs(at - near), default=None)
+
+
+def _change(name: str, file: unidiff.PatchedFile) -> Change:
+    if file.is_binary_file or file.is_symlink or file.is_submodule:
+        raise PatchError(
+            f"{name} changes {file.path}, which is a binary file, a link or a submodule.",
+            "Only text files can be patched. Make the change in a folder and give it as --source.",
+        )
+    info = "".join(file.patch_info or [])
+    new_mode = re.search(r"^new (?:file )?mode (\d+)$", info, re.MULTILINE)
+    change = Change(
+        old=_name(file.source_file, file.source_timestamp),
+        new=_name(file.target_file, file.target_timestamp),
+        hunks=tuple(_hunk(hunk) for hunk in file),
+        executable=new_mode[1].endswith("755") if new_mode else None,
+        renamed="\nrename from " in info,
+        copied="\ncopy from " in info,
+    )
+    does_something = change.hunks or new_mode or change.renamed or change.copied or not change.new
+    if not (does_something and (change.old or change.new)):
+        raise ValueError(f"it has no hunk for {file.path}")
+    return change
+
+
+def _hunk(hunk: unidiff.Hunk) -> Hunk:
+    lines: list[tuple[str, str]] = []
+    for line in hunk:
+        if line.line_type == "\\" and lines:  # "No newline at end of file"
+            lines[-1] = (lines[-1][0], lines[-1][1].removesuffix("\n"))
+        elif line.line_type in (" ", "-", "+"):
+            lines.append((line.line_type, line.value))
+    # A hunk without old lines names the line before it.
+    return Hunk(max(hunk.source_start - bool(hunk.source_length), 0), tuple(lines))
+
+
+def _name(written: str, timestamp: str | None) -> str | None:
+    """`diff -N` marks a missing file with the start of 1970, in the local time zone."""
+    if written == "/dev/null" or re.match(
+        r"(1970-01-01|1969-12-31) \S+:00(\.0+)? ", timestamp or ""
+    ):
+        return None
+    if written.startswith('"') and written.endswith('"'):  # git's C quoting, byte by byte
+        raw = codecs.decode(written[1:-1].encode(), "unicode_escape").encode("latin-1")
+        return raw.decode(errors="surrogateescape")
+    return written.rstrip()

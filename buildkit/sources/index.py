@@ -1,0 +1,136 @@
+"""Finding sdists where pip would look. `pip download` is no use: it runs the sdist's code."""
+
+import json
+import re
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import unquote, urljoin, urlsplit
+
+from packaging.utils import canonicalize_name, parse_sdist_filename
+from packaging.version import Version
+
+from buildkit import download, process, text
+from buildkit.errors import DownloadError
+
+# Only pip's own parser knows its default index and the order of its files and variables.
+_ASK_PIP = """
+import json
+from pip._internal.commands import create_command
+print(json.dumps(vars(create_command("download").parse_args([])[0]), default=str))
+"""
+
+
+@dataclass(frozen=True)
+class Link:
+    version: Version
+    url: str = field(repr=False)
+    sha256: str | None
+    yanked: bool
+
+
+@dataclass(frozen=True)
+class Listing:
+    links: list[Link]
+    failures: list[DownloadError]
+    """One for each place that could not be asked."""
+    connection: download.Connection
+
+
+def sdists(project: str) -> Listing:
+    """The project's sdists in each of pip's find-links and indexes, local ones first."""
+    name = canonicalize_name(project)
+    places, connection = _pip_settings(name)
+    links, failures = [], []
+    for place in places:
+        try:
+            links += _links(place, name, connection)
+        except download.NotFoundError:
+            continue
+        except DownloadError as error:
+            failures.append(error)
+    links.sort(key=lambda link: not link.url.startswith("file:"))
+    return Listing(links, failures, connection)
+
+
+def parse_page(page: str, url: str, project: str) -> list[Link]:
+    """The links to the project's sdists on an index page that came from `url`."""
+    anchors = _Anchors()
+    with suppress(AssertionError):  # how HTMLParser refuses an unknown "<![" section
+        anchors.feed(page)
+    links = []
+    for anchor in anchors.found:
+        with suppress(ValueError):  # not a URL
+            address = urljoin(urljoin(url, anchors.base), (anchor.get("href") or "").strip())
+            # A server may not point at this machine's files.
+            if url.startswith("file:") or not address.lower().startswith("file:"):
+                links += _link(_with_login(address, url), project, "data-yanked" in anchor)
+    return links
+
+
+def _pip_settings(project: str) -> tuple[list[str], download.Connection]:
+    result = process.run([sys.executable, "-P", "-c", _ASK_PIP], timeout=60)
+    if not result.ok:
+        raise DownloadError(
+            "Cannot ask pip which package index to use.",
+            f"Check that `{sys.executable} -m pip config list` works, or give --source.",
+        )
+    pip = json.loads(result.stdout.splitlines()[-1])
+    indexes = [] if pip["no_index"] else [pip["index_url"], *pip["extra_index_urls"]]
+    places = [*pip["find_links"], *(f"{index.rstrip('/')}/{project}/" for index in indexes)]
+    connection = download.Connection(
+        ca_bundle=pip["cert"],
+        client_cert=pip["client_cert"],
+        proxy=pip["proxy"] or None,
+        trusted_hosts=tuple(pip["trusted_hosts"]),
+        read_seconds=pip["timeout"],
+    )
+    return list(dict.fromkeys(places)), connection
+
+
+def _links(place: str, project: str, connection: download.Connection) -> list[Link]:
+    if re.match(r"(?i)https?://", place):
+        if direct := _link(place, project):
+            return direct
+        page, url = download.read_page(place, connection)
+        return parse_page(page, _with_login(url, place), project)
+    path = (download.local_path(place) or Path(place).expanduser()).absolute()
+    page_file = path / "index.html" if path.is_dir() else path
+    if page_file.suffix in (".html", ".htm") and page_file.is_file():
+        return parse_page(text.read(page_file, "index page", 100), page_file.as_uri(), project)
+    found = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [link for file in found if file.is_file() for link in _link(file.as_uri(), project)]
+
+
+def _link(address: str, project: str, yanked: bool = False) -> list[Link]:
+    """The link, if `address` is one of the project's sdists."""
+    url, _, fragment = address.partition("#")
+    try:
+        name, version = parse_sdist_filename(unquote(urlsplit(url).path.rpartition("/")[2]))
+    except ValueError:
+        return []
+    stated = re.search(r"\bsha256=([0-9a-f]{64})\b", fragment.lower())
+    return [Link(version, url, stated[1] if stated else None, yanked)] if name == project else []
+
+
+def _with_login(url: str, page_url: str) -> str:
+    """An index's credentials serve for its files too, but go to no other host."""
+    parts, page = urlsplit(url), urlsplit(page_url)
+    if (parts.scheme, parts.netloc) == (page.scheme, page.netloc.rpartition("@")[2]):
+        return parts._replace(netloc=page.netloc).geturl()
+    return url
+
+
+class _Anchors(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.base = ""
+        self.found: list[dict[str, str | None]] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a":
+            self.found.append(dict(attrs))
+        elif tag == "base":
+            self.base = dict(attrs).get("href") or ""

@@ -1,0 +1,47 @@
+"""Where a recipe's source comes from, and one exact tree of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+Kind = Literal["sdist", "git", "folder", "archive"]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """What a recipe declares. Refs that match `sdist_refs` name an sdist; the others go to git."""
+
+    sdist: str | None = None
+    git_url: str | None = None
+    default_ref: str = ""
+    pins: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The SHA-256 of the sdist of each known version."""
+    sdist_refs: str = r"\d+(\.\d+)+((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?"
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """One exact source tree, which may not have been fetched yet."""
+
+    kind: Kind
+    version: str
+    """The sdist's version, else the ref, else a short label."""
+    digest: str
+    """Identifies the content. No other field may enter a key."""
+    origin: str
+    """Where it comes from, for people. It holds no credentials."""
+
+    @abstractmethod
+    def copy_to(self, destination: Path) -> None:
+        """Make a private, writable copy, without `.git`, at a new path or in an empty folder."""
+
+    def has(self, relative_path: str | PurePosixPath) -> bool:
+        """Whether the copy would hold this file or folder."""
+        path = PurePosixPath(relative_path).as_posix()
+        return path == "." or any(f"{name}/".startswith(f"{path}/") for name in self._names())
+
+    @abstractmethod
+    def _names(self) -> list[str]:
+        """The path of each file and link in the tree."""

@@ -1,0 +1,116 @@
+"""Sources that lie in one archive: the user's file, or a download that is kept by its hash."""
+
+import re
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from buildkit import config, download, files, home, memo
+from buildkit.errors import InputError
+from buildkit.sources import answers, archive, trees
+from buildkit.sources.model import Source
+
+
+@dataclass(frozen=True)
+class PackedSource(Source):
+    @abstractmethod
+    def _archive(self) -> Path:
+        """The archive, fetched if need be, and checked against the digest."""
+
+    def copy_to(self, destination: Path) -> None:
+        archive.extract(self._archive(), destination)
+
+    def _names(self) -> list[str]:
+        names: list[str] = memo.remembered(
+            _survey_question(self.digest), lambda: archive.survey(self._archive())
+        )[0]
+        return names
+
+
+@dataclass(frozen=True)
+class LocalArchive(PackedSource):
+    path: Path
+
+    def _archive(self) -> Path:
+        if not self.path.is_file() or files.sha256(self.path) != self.digest:
+            raise InputError(f"{self.path} changed during this run.", "Run the command again.")
+        return self.path
+
+    def copy_to(self, destination: Path) -> None:
+        with trees.drafted(destination) as draft:
+            super().copy_to(draft)
+            self._archive()  # it may have been rewritten while it was read
+
+
+@dataclass(frozen=True)
+class RemoteArchive(PackedSource):
+    url: str = field(repr=False, compare=False)
+
+    def _archive(self) -> Path:
+        return kept(self.digest) or keep(self.url, self.digest)
+
+
+def from_path(path: Path) -> Source:
+    try:
+        trees.Budget(str(path)).spend(path.stat().st_size)
+        digest = memo.remembered(["sha256", 1, memo.stamp([path])], lambda: files.sha256(path))
+    except PermissionError as error:
+        raise InputError(f"Cannot read {error.filename}.", "Check its permissions.") from error
+    unnamed = LocalArchive("archive", "", digest, str(path), path)
+    return LocalArchive("archive", _version(unnamed), digest, str(path), path)
+
+
+def from_url(url: str) -> Source:
+    """A `#sha256=` fragment pins the content. Without one, the server is asked for changes."""
+    url, _, fragment = url.partition("#")
+    shown = download.redacted(url)
+    if pin := re.fullmatch(r"sha256=([0-9a-f]{64})", fragment.lower()):
+        digest = pin[1]
+    elif fragment:
+        raise InputError(f"{shown} has an unknown fragment.", "Write #sha256= and 64 hex digits.")
+    else:
+        question = ["archive", 1, url]
+        digest = answers.fresh(question, lambda: _current(url, memo.recall(question)), shown)[0]
+    unnamed = RemoteArchive("archive", "", digest, shown, url)
+    return RemoteArchive("archive", _version(unnamed), digest, shown, url)
+
+
+def kept(sha256: str) -> Path | None:
+    """The earlier download with this hash, if it is still whole."""
+    path = home.folder("downloads", "archives") / sha256
+    return path if path.is_file() and files.sha256(path) == sha256 else None
+
+
+def keep(url: str, sha256: str | None, connection: download.Connection | None = None) -> Path:
+    """Download an archive. The name of the file is its SHA-256."""
+    folder = home.folder("downloads", "archives")
+    name = sha256 or f"unhashed-{files.digest(url)[:16]}"
+    limit_mb = config.load().max_source_mb
+    with home.lock(f"archive-{name}", download.redacted(url)):
+        try:
+            found = download.fetch(
+                url, folder / name, sha256, limit_mb, connection=connection or download.Connection()
+            )
+        except download.TooLargeError as error:
+            raise InputError(error.cause, trees.RAISE_LIMIT) from error
+        return (folder / name).replace(folder / found)
+
+
+def _current(url: str, earlier: list[Any] | None) -> list[Any]:
+    """The hash and the server's revision of what is at `url` now."""
+    revision = download.revision(url)
+    if earlier and revision and revision == earlier[1]:
+        return earlier
+    return [keep(url, None).name, revision]
+
+
+def _version(source: PackedSource) -> str:
+    stated = memo.remembered(
+        _survey_question(source.digest), lambda: archive.survey(source._archive())
+    )[1]
+    return stated or trees.label("archive", source.digest)
+
+
+def _survey_question(digest: str) -> object:
+    return ["survey", 1, digest]

@@ -1,0 +1,141 @@
+"""Patches: ours, chosen by version and target, and the user's."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from buildkit import files, text
+from buildkit.errors import InputError, PatchError, did_you_mean
+
+if TYPE_CHECKING:
+    from importlib.resources.abc import Traversable
+
+LIMIT_MB = 20
+_DIFF_START = re.compile(r"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
+_FIELDS = ("reason", "versions", "targets", "for")
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    content: bytes = field(repr=False)
+    reason: str = ""
+
+    @property
+    def diff(self) -> str:
+        """The changes, with plain line ends and without the words above them."""
+        return _split(self.content)[1]
+
+    @property
+    def digest(self) -> str:
+        return files.digest(self.diff)
+
+
+def builtin(
+    recipe: str,
+    version: str,
+    targets: Iterable[object],
+    folder: Path | None = None,
+    *,
+    label: str | None = None,
+) -> tuple[Patch, ...]:
+    """The recipe's patches that fit, in the order of their names.
+
+    `folder` stands in for `patches/`: it holds a folder for each recipe. A patch with a `For:`
+    line comes only when that `label` is asked for, and one without only when none is.
+    """
+    from importlib.resources import files as package_files
+
+    shelf: Traversable = (folder or package_files("buildkit_patches")) / recipe
+    if not shelf.is_dir():
+        return ()
+    processors = {str(target).partition(":")[0].lower() for target in targets}
+    chosen = []
+    for file in sorted(shelf.iterdir(), key=lambda file: file.name):
+        if not file.name.lower().endswith(".patch") or file.name.startswith("."):
+            continue
+        content = file.read_bytes()
+        header = _header(file.name, content)
+        wanted_targets = _words(header.get("targets", ""))
+        if (
+            _fits_version(file.name, header.get("versions", ""), version)
+            and (not wanted_targets or wanted_targets & processors)
+            and (label or "").lower() in (_words(header.get("for", "")) or {""})
+        ):
+            chosen.append(Patch(file.name, content, header["reason"]))
+    return tuple(chosen)
+
+
+def from_file(path: Path) -> Patch:
+    """The user's patch. It always applies to the build, so it needs no header."""
+    patch = Patch(path.name, text.read_bytes(path, "patch", LIMIT_MB))
+    if not patch.diff:
+        raise InputError(
+            f"{path} holds no unified diff.",
+            "Make the patch with `git diff`, `git format-patch` or `diff -u`.",
+        )
+    return patch
+
+
+def apply(patches: Iterable[Patch], tree: Path, subfolder: str = "") -> None:
+    """Apply all of the patches or none. Each may be written against `tree` or its `subfolder`."""
+    from buildkit.sources import diffs
+    from buildkit.sources.patching import Edits
+
+    edits = Edits(tree)
+    for patch in patches:
+        edits = edits.after(patch.name, diffs.parse(patch.name, patch.diff), subfolder)
+    edits.save()
+
+
+def _split(content: bytes) -> tuple[str, str]:
+    whole = text.decode(content)
+    if whole.startswith("\x1b") or "\n\x1b[1mdiff --git" in whole:
+        whole = text.without_colour(whole)
+    start = _DIFF_START.search(whole)
+    if not start:
+        return whole, ""
+    return whole[: start.start()], whole[start.start() :].rstrip("\n") + "\n"
+
+
+def _header(name: str, content: bytes) -> dict[str, str]:
+    """`Field: value` lines. An indented line goes on with the field above it."""
+    import difflib
+
+    header: dict[str, str] = {}
+    unfolded = re.sub(r"\n[ \t]+(?=\S)", " ", _split(content)[0])
+    for written, value in re.findall(r"^(\w+)[ \t]*:(.*)$", unfolded, re.MULTILINE):
+        if written.lower() in _FIELDS:
+            header[written.lower()] = value.strip()
+        elif difflib.get_close_matches(written.lower(), _FIELDS, cutoff=0.8):
+            # Passing over "Version:" would give the patch to every version.
+            choices = [known.title() for known in _FIELDS]
+            raise PatchError(
+                f"{name} has an unknown line {written}:", did_you_mean(written, choices)
+            )
+    if not header.get("reason"):
+        raise PatchError(f"{name} does not say why it exists.", "Start it with a `Reason:` line.")
+    return header
+
+
+def _words(value: str) -> set[str]:
+    return set(re.findall(r"[^\s,;]+", value.lower()))
+
+
+def _fits_version(name: str, specifier: str, version: str) -> bool:
+    if not specifier:
+        return True
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        # The dot tells a version from a short commit hash that happens to be all digits.
+        return SpecifierSet(specifier).contains(Version(version), True) and "." in version
+    except InvalidVersion:
+        return False
+    except InvalidSpecifier as error:
+        raise PatchError(
+            f"{name} has a wrong Versions line: {specifier}.", "Write it as in >=0.3.36,<0.4."
+        ) from error

@@ -1,0 +1,99 @@
+"""From `--ref`, `--pr` and `--source` to one exact source."""
+
+import os
+import re
+from pathlib import Path
+
+from buildkit import download
+from buildkit.errors import InputError
+from buildkit.sources import archive, folder, git, packed, sdist
+from buildkit.sources.model import Source, Upstream
+
+_GIT_URL = re.compile(r"(?i)(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:|\w[\w.-]+:.+\.git/?$")
+_UNUSABLE_IN_REF = re.compile(r"^[-+]|[\x00-\x20\x7f:?*\[\\]|\.\.")
+
+
+def resolve(
+    upstream: Upstream, *, ref: str | None = None, pr: int | None = None, source: str | None = None
+) -> Source:
+    """Name the source exactly, fetching as little as that takes: for a pinned version, nothing."""
+    ref = _checked_ref(ref, pr)
+    if source is not None:
+        return _given(source, ref, pr)
+    if pr is None:
+        ref = ref or upstream.default_ref or git.LATEST
+    if upstream.sdist and ref:
+        if ref == git.LATEST:
+            version = sdist.newest_version(upstream.sdist)
+            return sdist.exactly(upstream.sdist, version, upstream.pins.get(version))
+        if ref in upstream.pins or re.fullmatch(upstream.sdist_refs, ref):
+            return sdist.exactly(upstream.sdist, ref, upstream.pins.get(ref))
+    if upstream.git_url:
+        return git.from_url(upstream.git_url, ref, pr)
+    if upstream.sdist:
+        raise InputError(
+            f"{ref or 'A pull request'} is not a version of {upstream.sdist}.",
+            "Give --ref a version or `latest`, or give --source a git URL.",
+        )
+    raise InputError("This recipe has no source of its own.", "Give --source.")
+
+
+def _checked_ref(ref: str | None, pr: int | None) -> str | None:
+    if pr is not None and ref is not None:
+        raise InputError("--ref and --pr both name a source.", "Give only one of them.")
+    if pr is not None and pr < 1:
+        raise InputError(f"{pr} is not a pull request's number.", "Check the number after --pr.")
+    if ref is None:
+        return None
+    ref = ref.strip()
+    if not ref or _UNUSABLE_IN_REF.search(ref):
+        raise InputError(
+            f"{download.redacted(ref)!r} is not a version, tag, branch or commit.",
+            "Check --ref. A URL or a path goes after --source.",
+        )
+    return git.LATEST if ref.lower() == git.LATEST else ref
+
+
+def _given(source: str, ref: str | None, pr: int | None) -> Source:
+    if not source.strip():
+        raise InputError("--source is empty.", "Give it a folder, an archive or a git URL.")
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on an unknown user)
+    url = source.strip().removeprefix("git+")
+    if os.path.exists(path) or not _GIT_URL.match(url):  # noqa: PTH110 (and on a long name)
+        return _on_this_machine(path, download.redacted(source), ref, pr)
+    shown = download.redacted(url)
+    if (local := download.local_path(url)) and not _is_repository(local):
+        return _on_this_machine(local, shown, ref, pr)
+    if shown.lower().startswith("http") and (
+        shown.lower().endswith(archive.SUFFIXES) or "#sha256=" in url
+    ):
+        _refuse_ref(shown, ref, pr)
+        return packed.from_url(url)
+    return git.from_url(url, ref, pr)
+
+
+def _on_this_machine(path: Path, shown: str, ref: str | None, pr: int | None) -> Source:
+    path = Path(os.path.realpath(path))
+    if not (os.path.isdir(path) or os.path.isfile(path)):  # noqa: PTH112, PTH113
+        raise InputError(
+            f"There is no folder or archive at {shown}.",
+            "Check the path after --source. A URL starts with https://, ssh:// or git@.",
+        )
+    if _is_repository(path) and (ref or pr or not (path / ".git").exists()):
+        return git.from_repository(path, ref, pr)
+    _refuse_ref(shown, ref, pr)
+    return folder.from_path(path) if path.is_dir() else packed.from_path(path)
+
+
+def _is_repository(path: Path) -> bool:
+    is_bare = all((path / name).exists() for name in ("HEAD", "objects", "refs"))
+    return is_bare or (path / ".git").exists()
+
+
+def _refuse_ref(shown: str, ref: str | None, pr: int | None) -> None:
+    if ref or pr:
+        flag = "--ref" if ref else "--pr"
+        raise InputError(
+            f"{flag} needs a git repository, and {shown} is not one.",
+            f"Leave out {flag}, or give --source a git URL.",
+        )
