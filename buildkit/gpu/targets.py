@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -13,9 +12,8 @@ from buildkit.errors import InputError, did_you_mean
 _EXAMPLE = "Name a target or a card, as in --arch gfx908 or --arch MI50."
 _LONGEST_NAME = 200
 # What people add to a card's name, or leave out, without meaning another card.
-_FILLER = re.compile(
-    r"\((tm|r)\)|[™®]|\b(amd|radeon|instinct|pro|ai|graphics|gpu|\d{1,3} ?gb)\b|\brx"
-)
+_REMARKS = re.compile(r"\((tm|r)\)|[™®]|\b\d{1,3} ?gb\b")
+_BRANDS = re.compile("^(amd|radeon|instinct|pro|ai|rx)+|(graphics|gpu)$")
 
 
 @dataclass(frozen=True)
@@ -143,8 +141,7 @@ def _refuse_overlaps(targets: Iterable[str]) -> None:
 
 
 def _key(name: str) -> str:
-    plain = unicodedata.normalize("NFKC", _FILLER.sub(" ", name.casefold().replace("_", " ")))
-    return "".join(filter(str.isalnum, plain))
+    return _BRANDS.sub("", "".join(filter(str.isalnum, _REMARKS.sub("", name.casefold()))))
 
 
 @cache

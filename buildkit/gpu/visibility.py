@@ -13,7 +13,7 @@ def visible(gpus: Sequence[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
     """The GPUs that remain of all of a machine's, in the order that the variables give them."""
     remaining = list(gpus)
     for name, value in filters(environment).items():
-        remaining = _select(remaining, value, stop_at_repeat=name == ROCR)
+        remaining = _select(remaining, value, is_rocr=name == ROCR)
     return remaining
 
 
@@ -23,12 +23,12 @@ def filters(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: environment[name] for name in (ROCR, *hip) if name in environment}
 
 
-def _select(gpus: list[Gpu], value: str, stop_at_repeat: bool) -> list[Gpu]:
+def _select(gpus: list[Gpu], value: str, is_rocr: bool) -> list[Gpu]:
     """Both runtimes keep what came before the first entry that they cannot use."""
     chosen: list[Gpu] = []
     for entry in value.split(","):
-        gpu = _named(gpus, entry.strip().upper())
-        if gpu is None or (gpu in chosen and stop_at_repeat):
+        gpu = _named(gpus, entry.strip() if is_rocr else entry)  # HIP forgives no spaces
+        if gpu is None or (gpu in chosen and is_rocr):
             break
         if gpu not in chosen:
             chosen.append(gpu)
@@ -38,7 +38,7 @@ def _select(gpus: list[Gpu], value: str, stop_at_repeat: bool) -> list[Gpu]:
 def _named(gpus: list[Gpu], entry: str) -> Gpu | None:
     if re.fullmatch("[0-9]{1,9}", entry):
         return gpus[int(entry)] if int(entry) < len(gpus) else None
-    if re.fullmatch("GPU-[0-9A-F]+", entry):
-        matches = [gpu for gpu in gpus if (gpu.uuid or "").upper().startswith(entry)]
+    if re.fullmatch("GPU-[0-9a-f]+", entry, re.IGNORECASE):
+        matches = [gpu for gpu in gpus if (gpu.uuid or "").lower().startswith(entry.lower())]
         return matches[0] if len(matches) == 1 else None
     return None
