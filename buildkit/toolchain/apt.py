@@ -1,14 +1,18 @@
 """A private apt: it resolves and downloads signed packages without root, and installs nothing."""
 
+import errno
 import os
+import re
 import shlex
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote
 
-from buildkit import process
-from buildkit.errors import DownloadError
+from buildkit import files, home, process, text
+from buildkit.errors import DownloadError, ToolchainError
+from buildkit.toolchain.lock import Package
 
 # The host's hooks act on the host's own package state, and its pins are not ours.
 _OVERRIDES = """\
@@ -34,21 +38,12 @@ Acquire::Languages "none";
 Acquire::Retries "5";
 Debug::NoLocking "true";
 """
-
-
-@dataclass(frozen=True)
-class Package:
-    file: str
-    size: int
-    sha256: str
-
-    @property
-    def name(self) -> str:
-        return self.file.split("_")[0]
-
-    @property
-    def version(self) -> str:
-        return unquote(self.file.split("_")[1])
+_BAD_SIGNATURE = re.compile(r"NO_PUBKEY|BADSIG|EXPKEYSIG|is not signed|signature", re.IGNORECASE)
+_WITHOUT_APT = (
+    "Install ROCm 6.3 or later (your distribution's, conda's, or AMD's pip SDK) and name its "
+    "folder with --toolchain; or run `buildkit toolchain export` on Debian or Ubuntu, and "
+    "`buildkit toolchain import` here, which needs only dpkg."
+)
 
 
 @dataclass(frozen=True)
@@ -59,61 +54,117 @@ class Archive:
     keyring: Path
 
 
-class Apt:
-    """apt over `suites` of an archive. The last suite is preferred."""
+def require() -> None:
+    if not shutil.which("apt-get"):
+        raise ToolchainError(
+            "This host has no apt, which buildkit uses to download a toolchain.", _WITHOUT_APT
+        )
 
-    def __init__(self, state: Path, archive: Archive, suites: Sequence[str], debs: Path) -> None:
-        for folder in (state / "lists/partial", state / "empty", debs / "partial"):
+
+class Apt:
+    """apt with state of its own, kept under `name`. Until `use`, it has the host's sources."""
+
+    def __init__(self, name: str) -> None:
+        require()
+        self.state = home.folder("downloads", "apt", name)
+        debs = home.folder("downloads", "debs")
+        for folder in (self.state / "lists/partial", self.state / "empty", debs / "partial"):
             folder.mkdir(parents=True, exist_ok=True)
-        (state / "status").write_text("")
-        (state / "apt.conf").write_text(_OVERRIDES)
-        keyring = str(archive.keyring).replace("%", "%25").replace(" ", "%20")
-        lines = (f"deb [signed-by={keyring}] {archive.mirror} {suite} main\n" for suite in suites)
-        (state / "sources.list").write_text("".join(lines))
-        places = {
-            "Dir::State": state,
-            "Dir::State::Lists": state / "lists",
-            "Dir::State::status": state / "status",
-            "Dir::Cache": state,
+        (self.state / "status").write_text("")
+        (self.state / "apt.conf").write_text(_OVERRIDES)
+        self._places = {
+            "Dir::State": self.state,
+            "Dir::State::Lists": self.state / "lists",
+            "Dir::State::status": self.state / "status",
+            "Dir::Cache": self.state,
             "Dir::Cache::Archives": debs,
-            "Dir::Etc::SourceList": state / "sources.list",
-            "Dir::Etc::SourceParts": state / "empty",
-            "Dir::Etc::Preferences": state / "status",
-            "Dir::Etc::PreferencesParts": state / "empty",
+            "Dir::Etc::Preferences": self.state / "status",
+            "Dir::Etc::PreferencesParts": self.state / "empty",
         }
-        self._options = ["-c", str(state / "apt.conf"), *(f"-o{k}={v}" for k, v in places.items())]
-        self._state = state
-        self._suite = suites[-1]
+
+    def use(self, archive: Archive, suites: Sequence[str]) -> None:
+        """Take these suites of `archive` as the only sources, and fetch their signed lists."""
+        keys = text.read_bytes(archive.keyring, "keyring", limit_mb=50)
+        # apt tells an armoured keyring from a binary one by its suffix.
+        if "-----BEGIN PGP" in (armour := text.decode(keys)):
+            keyring, keys = self.state / "keyring.asc", armour.encode()
+        else:
+            keyring = self.state / "keyring.gpg"
+        keyring.write_bytes(keys)
+        source = f"deb [signed-by={quote(str(keyring))}] {archive.mirror}"
+        (self.state / "sources.list").write_text("".join(f"{source} {s} main\n" for s in suites))
+        self.update()
 
     def update(self) -> None:
         self._run("update")
 
-    def resolve(self, names: Sequence[str]) -> list[Package]:
-        """These packages and all that they depend on."""
+    def resolve(self, names: Sequence[str], suite: str) -> tuple[Package, ...]:
+        """These packages and all that they depend on, from `suite` where it has them."""
         # apt lists only what its cache lacks, so show it an empty one.
-        empty_cache = f"-oDir::Cache::Archives={self._state / 'empty'}"
-        listing = self._install(
-            names, empty_cache, "-oAcquire::ForceHash=SHA256", "--print-uris", "-qq"
-        )
+        flags = (f"-oDir::Cache::Archives={self.state / 'empty'}", "-oAcquire::ForceHash=SHA256")
+        listing = self._run("install", "-qq", "--print-uris", "-t", suite, *flags, *names)
         rows = (shlex.split(line) for line in listing.splitlines() if line.startswith("'"))
         packages = (Package(row[1], int(row[2]), row[3].removeprefix("SHA256:")) for row in rows)
-        return sorted(packages, key=lambda package: package.file)
+        return tuple(sorted(packages, key=lambda package: package.file))
 
-    def download(self, names: Sequence[str]) -> None:
-        self._install(names, "--download-only")
-
-    def _install(self, names: Sequence[str], *flags: str) -> str:
-        return self._run("install", "--yes", "--target-release", self._suite, *flags, *names)
-
-    def _run(self, *arguments: str) -> str:
-        log = self._state / "apt.log"
-        result = process.run(
-            ["apt-get", *self._options, *arguments], env={**os.environ, "LC_ALL": "C"}, log=log
+    def download(self, packages: Sequence[Package], on_start: Callable[[], None]) -> None:
+        """Fetch what the cache lacks of a resolved set, resuming what was cut short."""
+        exact = (f"{package.name}={package.version}" for package in packages)
+        self._run(
+            *("install", "--yes", "--download-only", *exact),
+            on_line=lambda line: on_start() if line.startswith("Get:") else None,
         )
-        if not result.ok:
+
+    def unpack_one(self, name: str) -> Path:
+        """A folder with the files of one package."""
+        folder = self.state / name
+        files.remove(folder)
+        folder.mkdir()
+        self._run("download", name, cwd=folder)
+        extract(next(folder.glob("*.deb")), folder)
+        return folder
+
+    def _run(
+        self, *arguments: str, cwd: Path | None = None, on_line: Callable[[str], None] | None = None
+    ) -> str:
+        places = dict(self._places)
+        if (sources := self.state / "sources.list").exists():
+            places |= {
+                "Dir::Etc::SourceList": sources,
+                "Dir::Etc::SourceParts": self.state / "empty",
+            }
+        options = ["-c", str(self.state / "apt.conf"), *(f"-o{k}={v}" for k, v in places.items())]
+        log, env = self.state / "apt.log", {**os.environ, "LC_ALL": "C"}
+        command = ["apt-get", *options, *arguments]
+        result = process.run(command, cwd=cwd, env=env, log=log, on_line=on_line)
+        if result.ok:
+            return result.stdout
+        raise_if_disk_full(result, self.state)
+        if _BAD_SIGNATURE.search(result.stderr):
             raise DownloadError(
-                f"apt could not get Debian's {self._suite} packages:\n{result.tail()}",
-                "Check the network and the `debian_mirror` setting, then run the command again.",
+                f"The mirror's signature was refused:\n{result.tail(4)}",
+                "Check the `debian_mirror` setting. If the mirror is sound, update the package "
+                "debian-archive-keyring, or name a newer keyring in the `debian_keyring` setting.",
                 log,
             )
-        return result.stdout
+        raise DownloadError(
+            f"apt could not get Debian's packages:\n{result.tail()}",
+            "Check the network and the `debian_mirror` setting, then run the command again.",
+            log,
+        )
+
+
+def extract(deb: Path, tree: Path) -> None:
+    result = process.run(["dpkg-deb", "--extract", deb, tree], env={**os.environ, "LC_ALL": "C"})
+    if not result.ok:
+        raise_if_disk_full(result, tree)
+        raise ToolchainError(
+            f"Could not unpack {deb.name}:\n{result.tail()}",
+            "Check that dpkg is installed (most distributions have it) and the disk has room.",
+        )
+
+
+def raise_if_disk_full(result: process.Result, folder: Path) -> None:
+    """Report a program's full disk as we would our own."""
+    if re.search("No space left|quota exceeded|enough free space", result.stderr):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))

@@ -1,28 +1,133 @@
-"""The toolchains that buildkit installs in its home."""
+"""Installing, updating and removing the toolchains in buildkit's home."""
 
-from buildkit import files, home
-from buildkit.errors import InputError, did_you_mean
-from buildkit.toolchain import debian
-from buildkit.toolchain.apt import Package
-from buildkit.toolchain.model import Toolchain
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from buildkit import files, home, progress
+from buildkit.errors import InputError, ToolchainError, did_you_mean
+from buildkit.toolchain import lock, packages, shelf, unpack
+from buildkit.toolchain.lock import AMD_PIP, NAMES, Lock
+from buildkit.toolchain.model import Rocm, Toolchain
 
 
-def installed(name: str) -> Toolchain | None:
-    if name not in debian.SUITES:
-        raise InputError(f"There is no toolchain {name}.", did_you_mean(name, debian.SUITES))
-    pointer = home.root() / "toolchains" / f"{name}.json"
-    if not pointer.exists():
-        return None
-    identity = files.read_record(pointer, 1)["id"]
-    record = files.read_record(pointer.with_name(f"{name}-{identity}") / "toolchain.json", 1)
-    parts = (tuple(Package(**row) for row in record[part]) for part in ("compiler", "sysroot"))
-    return debian.Lock(name, *parts).toolchain()
+def known(name: str) -> str:
+    """A managed toolchain's name as buildkit spells it."""
+    if (spelt := name.strip().lower()) in NAMES:
+        return spelt
+    raise InputError(f"There is no managed toolchain called {name}.", did_you_mean(name, NAMES))
 
 
 def planned(name: str) -> Toolchain:
-    return installed(name) or debian.resolve(name).toolchain()
+    """The toolchain that `name` stands for, or will once installed."""
+    if found := shelf.current(name) or packages.recently_resolved(name):
+        return found.toolchain()
+    with changing():
+        return _wanted(name).toolchain()
 
 
 def install(name: str) -> Toolchain:
-    with home.lock(f"toolchain-{name}", f"the {name} toolchain"):
-        return installed(name) or debian.install(debian.resolve(name))
+    name = known(name)
+    if not (wanted := shelf.current(name)):
+        with changing():
+            adopt(wanted := _wanted(name))
+    toolchain = wanted.toolchain()
+    _mend(name, toolchain.path)
+    return toolchain
+
+
+def ready(toolchain: Toolchain) -> Rocm:
+    """Exactly this toolchain, installed if need be, and safe from removal until we exit."""
+    here = lock.shelf() / f"{toolchain.name}-{toolchain.id}"
+    folder = next((path for path in (here, toolchain.path) if _holds(path, toolchain)), None)
+    if folder is None:
+        with changing():
+            wanted = _wanted(toolchain.name)
+            if wanted.toolchain() != toolchain:
+                raise ToolchainError(
+                    f"This build was planned with {toolchain.name} {toolchain.id}, but here that "
+                    f"toolchain is {wanted.toolchain().id}.",
+                    "Run the command again. To share one toolchain among machines, use "
+                    "`buildkit toolchain export` and `buildkit toolchain import`.",
+                )
+            adopt(wanted)
+            shelf.hold(folder := here)
+    _mend(toolchain.name, folder)
+    return packages.layout(toolchain.name, folder)
+
+
+def update(name: str) -> Toolchain:
+    """Move `name` to today's packages. The old ones serve until the new ones are whole."""
+    with changing():
+        wanted = packages.resolve(known(name))
+        adopt(wanted)
+    return wanted.toolchain()
+
+
+def remove(name: str) -> list[Path]:
+    """Remove every version of `name`, and the downloads that no other toolchain has."""
+    name = known(name)
+    with changing():
+        folders = shelf.versions(name)
+        if _discard(folders):
+            raise ToolchainError(
+                f"A running build is using the {name} toolchain.",
+                "Let it finish, or stop it, then run the command again.",
+            )
+        shelf.forget(name)
+    return folders
+
+
+@contextmanager
+def changing() -> Iterator[None]:
+    """One run at a time changes the toolchains, which share their downloads."""
+    with home.lock("toolchains", "the toolchains"):
+        shelf.clear_drafts()
+        yield
+
+
+def adopt(wanted: Lock) -> None:
+    """Make these packages the current version of their toolchain. Call it while `changing`."""
+    toolchain = wanted.toolchain()
+    if not lock.read(toolchain.path):
+        packages.download(wanted)
+        packages.unpack_whole(wanted)
+    shelf.make_current(toolchain)
+    older = [folder for folder in shelf.versions(wanted.name) if folder != toolchain.path]
+    for folder in _discard(older):
+        progress.note(f"A running build is using {folder}; the next update will remove it.")
+
+
+def _wanted(name: str) -> Lock:
+    return shelf.current(name) or packages.recently_resolved(name) or packages.resolve(name)
+
+
+def _holds(folder: Path, toolchain: Toolchain) -> bool:
+    found = lock.read(folder)
+    return found is not None and found.toolchain() == toolchain and shelf.hold(folder)
+
+
+def _discard(folders: list[Path]) -> list[Path]:
+    """Remove these toolchains and their downloads. Returns those that are in use."""
+    before = _downloads_needed()
+    in_use = [folder for folder in folders if not shelf.discard(folder)]
+    for download in before - _downloads_needed():
+        download.unlink(missing_ok=True)
+    return in_use
+
+
+def _downloads_needed() -> set[Path]:
+    paths: set[Path] = set()
+    for folder in (folder for name in NAMES for folder in shelf.versions(name)):
+        with suppress(files.DamagedRecordError):
+            if found := lock.read(folder):
+                paths.update(package.path for package in found.packages)
+    return paths
+
+
+def _mend(name: str, folder: Path) -> None:
+    """Point the programs at their loader again if the toolchain has been moved or copied."""
+    if name != AMD_PIP and not unpack.is_settled(folder):
+        with changing(), progress.step(f"Adapting the {name} toolchain to its new folder"):
+            if not unpack.is_settled(folder):
+                unpack.settle(folder, folder)

@@ -1,8 +1,17 @@
 """A toolchain as a plan knows it, and as it lies on disk."""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+LOADER = "ld-linux-x86-64.so.2"
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    """A version in a form that sorts, with 7.14 after 7.2."""
+    return tuple(int(number) for number in re.findall(r"[0-9]{1,9}", version))
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,16 @@ class Rocm:
         if self.bitcode:
             variables["HIP_DEVICE_LIB_PATH"] = str(self.bitcode)
         return variables
+
+    def hip_command(self, targets: Sequence[str]) -> list[str]:
+        """The start of a command that compiles and links HIP without CMake."""
+        return [
+            str(self.clang.with_name("clang++")),
+            *([f"--sysroot={self.sysroot}"] if self.sysroot else []),
+            *(f"--offload-arch={target}" for target in targets),
+            *("-idirafter", str(self.prefix / "include")),
+            *(f"-L{self.library_dirs[0]}", "-lamdhip64", "-Wl,--allow-shlib-undefined"),
+        ]
 
     def cmake_options(self) -> dict[str, str]:
         """What makes CMake use this toolchain and no other."""

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from buildkit import home, process, progress
 from buildkit.errors import ToolchainError
-from buildkit.toolchain.model import Rocm
+from buildkit.gpu import kfd
+from buildkit.gpu.targets import base
+from buildkit.toolchain.model import LOADER, Rocm
 
 SECONDS = 60
 _SOURCE = Path(__file__).parent / "data/probe.hip"
@@ -37,10 +39,8 @@ _STAGES = {
 
 def probe(rocm: Rocm, targets: Sequence[str]) -> None:
     """Run a kernel and a rocBLAS product on each card of these targets, if the host has any."""
-    from buildkit.gpu import kfd
-
     cards = {gpu.arch for gpu in kfd.read_gpus()}
-    present = [target for target in targets if target.partition(":")[0] in cards]
+    present = [target for target in targets if base(target) in cards]
     if not present:
         return
     deadline = time.monotonic() + SECONDS
@@ -54,9 +54,7 @@ def probe(rocm: Rocm, targets: Sequence[str]) -> None:
 
 
 def _compile(rocm: Rocm, targets: Sequence[str], program: Path) -> None:
-    command: list[str | Path] = [rocm.clang.with_name("clang++"), "-O1", _SOURCE, "-o", program]
-    command += [f"--offload-arch={target}" for target in targets]
-    command += [f"-I{rocm.prefix}/include", f"-L{rocm.library_dirs[0]}", "-lamdhip64", "-lrocblas"]
+    command: list[str | Path] = [*rocm.hip_command(targets), _SOURCE, "-lrocblas", "-o", program]
     result = process.run(command, env=rocm.environment(), timeout=SECONDS)
     if not result.ok:
         raise ToolchainError(
@@ -68,9 +66,9 @@ def _compile(rocm: Rocm, targets: Sequence[str], program: Path) -> None:
 def _run(rocm: Rocm, targets: Sequence[str], program: Path, seconds: float) -> None:
     libraries = os.pathsep.join(map(str, rocm.library_dirs))
     env = {name: os.environ[name] for name in _DEVICE_CHOICE if name in os.environ}
-    command: list[str | Path] = [program, *{target.partition(":")[0] for target in targets}]
+    command: list[str | Path] = [program, *{base(target) for target in targets}]
     if rocm.glibc:
-        command[:0] = [rocm.glibc / "ld-linux-x86-64.so.2", "--library-path", libraries]
+        command[:0] = [rocm.glibc / LOADER, "--library-path", libraries]
     else:
         env["LD_LIBRARY_PATH"] = libraries
     result = process.run(command, env=env, timeout=seconds)

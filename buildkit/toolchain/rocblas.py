@@ -1,11 +1,13 @@
 """Where rocBLAS keeps its GPU code: in Tensile files, and in the library or its .kpack files."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from buildkit import files
-from buildkit.toolchain.model import Rocm
+from buildkit import files, memo
+from buildkit.gpu.targets import base
+from buildkit.toolchain.model import Rocm, version_numbers
 
 _TARGET = re.compile(r"(?<![a-z0-9])gfx[0-9a-f]{3,4}(?![a-z0-9])")
 
@@ -17,36 +19,76 @@ def library(rocm: Rocm) -> Path | None:
 def tensile_folder(rocm: Rocm) -> Path | None:
     """AMD's `rocblas/library` or Debian's `rocblas/<version>/library`, beside the library."""
     for folder in _homes(rocm):
-        versioned = sorted(folder.glob("rocblas/*/library"), reverse=True)
-        for candidate in (folder / "rocblas/library", *versioned):
+        versioned = folder.glob("rocblas/*/library")
+        newest_first = sorted(versioned, key=lambda p: version_numbers(p.parent.name), reverse=True)
+        for candidate in (folder / "rocblas/library", *newest_first):
             if candidate.is_dir():
                 return candidate
     return None
 
 
 def tensile_files(rocm: Rocm, targets: Sequence[str]) -> list[tuple[Path, str]]:
-    """What rocBLAS reads for these targets, each with its path below the Tensile folder."""
-    folder = tensile_folder(rocm)
-    return _for_targets(files.walk(folder), folder, targets) if folder else []
+    """What rocBLAS reads for these targets, each with its path from the Tensile folder."""
+    return _for_targets(_all_tensile_files(rocm), targets)
 
 
 def kpack_files(rocm: Rocm, targets: Sequence[str]) -> list[tuple[Path, str]]:
-    """The libraries' own GPU code, each file with its path from the ROCm library folder."""
-    return [pair for lib in _homes(rocm)[:1] for pair in _for_targets(_kpacks(lib), lib, targets)]
+    """The libraries' own code for these targets, each with its path from the library folder.
+
+    AMD keeps these files beside that folder, so the path is usually `../.kpack/NAME`.
+    """
+    return _for_targets(_all_kpack_files(rocm), targets)
+
+
+def all_kpacks(rocm: Rocm) -> list[Path]:
+    return [path for path, _ in _all_kpack_files(rocm)]
+
+
+def tensile_targets(rocm: Rocm) -> set[str]:
+    """The targets that have matrix products."""
+    return _targets_in(name for _, name in _all_tensile_files(rocm))
+
+
+def library_targets(rocm: Rocm) -> set[str]:
+    """The targets that have the rest of rocBLAS's kernels, such as triangular solves."""
+    if packs := [path.name for path in all_kpacks(rocm) if "blas" in path.name]:
+        return _targets_in(packs)
+    if not (path := library(rocm)):
+        return set()
+    question = ["offload targets", memo.stamp([path.resolve()])]
+    return set(memo.remembered(question, lambda: _offload_targets(path)))
+
+
+def _offload_targets(path: Path) -> list[str]:
+    from buildkit.artifact import offload
+
+    return sorted({base(target) for target in offload.targets(path)})
 
 
 def _homes(rocm: Rocm) -> list[Path]:
+    """rocBLAS looks beside its real file; a development tree may hold only links."""
     found = library(rocm)
-    return list(dict.fromkeys([found.parent, found.resolve().parent])) if found else []
+    return list(dict.fromkeys([found.resolve().parent, found.parent])) if found else []
 
 
-def _kpacks(lib: Path) -> list[Path]:
-    return sorted([*lib.glob(".kpack/*.kpack"), *lib.glob("../.kpack/*.kpack")])
+def _all_tensile_files(rocm: Rocm) -> list[tuple[Path, str]]:
+    folder = tensile_folder(rocm)
+    return [(path, str(path.relative_to(folder))) for path in files.walk(folder)] if folder else []
 
 
-def _for_targets(
-    paths: Iterable[Path], folder: Path, targets: Sequence[str]
-) -> list[tuple[Path, str]]:
-    wanted = {target.partition(":")[0] for target in targets}
-    named = ((path, str(path.relative_to(folder))) for path in paths)
-    return [(path, name) for path, name in named if wanted.issuperset(_TARGET.findall(name))]
+def _all_kpack_files(rocm: Rocm) -> list[tuple[Path, str]]:
+    for folder in _homes(rocm):
+        packs = sorted([*folder.glob(".kpack/*.kp*"), *folder.parent.glob(".kpack/*.kp*")])
+        if packs:
+            return [(path, os.path.relpath(path, folder)) for path in packs]
+    return []
+
+
+def _targets_in(names: Iterable[str]) -> set[str]:
+    return {target for name in names for target in _TARGET.findall(name)}
+
+
+def _for_targets(found: list[tuple[Path, str]], targets: Sequence[str]) -> list[tuple[Path, str]]:
+    """Those of these targets, and those that name no target and so serve all."""
+    wanted = {base(target) for target in targets}
+    return [(path, name) for path, name in found if wanted >= _targets_in([name])]

@@ -3,20 +3,21 @@
 rocm/     ROCm alone, laid out like an ordinary install, so that CMake finds nothing else there
 root/     clang, ccache and the newer glibc that they and ROCm need
 sysroot/  Debian 12's C and C++ libraries, which keep what we build portable
+
+A change here that could change what gets compiled must raise `lock.LAYOUT`.
 """
 
 import os
 import re
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from buildkit import files, process
 from buildkit.errors import ToolchainError
-from buildkit.toolchain.model import Rocm
-
-LAYOUT = 1
-"""Part of a toolchain's id. Raise it when a change here could change what gets compiled."""
+from buildkit.toolchain import apt, layouts
+from buildkit.toolchain.model import LOADER, Rocm
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 _ROCM_PACKAGE = re.compile(r"(lib)?(hip|roc(?!m-device-libs)|hsa|amdhip|amd-comgr)")
@@ -31,7 +32,7 @@ def unpack(folder: Path, compiler_debs: Sequence[Path], sysroot_debs: Sequence[P
         "sysroot": sysroot_debs,
     }
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda name: _extract(trees[name], folder / name), trees))
+        list(pool.map(lambda name: extract(trees[name], folder / name), trees))
     llvm = _llvm(folder)
     _link(folder / "rocm/usr/lib" / llvm.name, llvm)  # where hipconfig says that clang is
     for name in _OLDER_LIBRARIES:
@@ -54,8 +55,18 @@ def unpack(folder: Path, compiler_debs: Sequence[Path], sysroot_debs: Sequence[P
 
 def settle(folder: Path, final_folder: Path) -> None:
     """Point each program at its loader, the one path that cannot be relative."""
-    loader = final_folder / "root" / LIBRARIES / "ld-linux-x86-64.so.2"
-    _patchelf("--set-interpreter", loader, *_programs(folder))
+    clang = layout(folder).clang.resolve()
+    draft = folder / "settling.draft"
+    # clang goes last, so that `is_settled` need ask no other.
+    for program in sorted(_programs(folder), key=lambda program: program.resolve() == clang):
+        _patchelf("--set-interpreter", _loader(final_folder), "--output", draft, program)
+        shutil.copymode(program, draft)
+        draft.replace(program)
+
+
+def is_settled(folder: Path) -> bool:
+    loader = layouts.loader_of(layout(folder).clang)
+    return loader is not None and loader.resolve() == _loader(folder).resolve()
 
 
 def layout(folder: Path) -> Rocm:
@@ -70,18 +81,18 @@ def layout(folder: Path) -> Rocm:
     )
 
 
-def _extract(debs: Sequence[Path], tree: Path) -> None:
+def extract(debs: Sequence[Path], tree: Path) -> None:
+    """Unpack packages into one tree that no link leaves."""
     tree.mkdir(parents=True)
     for deb in debs:
-        result = process.run(["dpkg-deb", "--extract", deb, tree])
-        if not result.ok:
-            raise ToolchainError(
-                f"Could not unpack {deb.name}:\n{result.tail()}",
-                "Check that dpkg is installed and that the disk has 8 GB free.",
-            )
+        apt.extract(deb, tree)
     for path in files.walk(tree):
         if path.is_symlink() and path.readlink().is_absolute():
             _link(path, tree / path.readlink().relative_to("/"))
+
+
+def _loader(folder: Path) -> Path:
+    return folder / "root" / LIBRARIES / LOADER
 
 
 def _link(link: Path, target: Path) -> None:
@@ -92,7 +103,13 @@ def _link(link: Path, target: Path) -> None:
 
 def _llvm(folder: Path) -> Path:
     compilers = (folder / "root/usr/lib").glob("llvm-*/bin/clang")
-    return max((path.parents[1] for path in compilers), key=lambda path: int(path.name[5:]))
+    found = sorted((path.parents[1] for path in compilers), key=layouts.numbers_in_name)
+    if not found:
+        raise ToolchainError(
+            f"The toolchain in {folder} has no clang.",
+            "Run `buildkit toolchain remove` for it, then install it again.",
+        )
+    return found[-1]
 
 
 def _configure_clang(folder: Path, beside: Path) -> None:

@@ -1,0 +1,79 @@
+"""Whether a toolchain can serve a target, found out before the long compile."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from buildkit import home, memo, process, progress
+from buildkit.gpu.targets import base, info
+from buildkit.toolchain import apt, rocblas
+from buildkit.toolchain.lock import AMD_PIP
+from buildkit.toolchain.model import Rocm
+
+_KERNEL = Path(__file__).parent / "data/accepts.hip"
+
+
+def obstacle(rocm: Rocm, state: str, targets: Sequence[str]) -> str | None:
+    """Why not, as a clause. The answer is kept for this `state` of the toolchain."""
+    for target in targets:
+        question = ["obstacle", state, target]
+        if (found := memo.recall(question)) is None:
+            found, lasting = _look(rocm, target)
+            if lasting:
+                memo.keep(question, found)
+        if found:
+            return str(found)
+    return None
+
+
+def served(rocm: Rocm) -> list[str]:
+    """The targets for which rocBLAS has code in both places."""
+    both = rocblas.tensile_targets(rocm) & rocblas.library_targets(rocm)
+    return sorted(both, key=lambda target: (len(target), target))
+
+
+def advice(targets: Sequence[str], tried: str) -> str:
+    """The next step when the toolchain called `tried` cannot serve these targets."""
+    name = hinted(targets)
+    if name and name != tried:
+        return f"Use --toolchain {name}."
+    if name:
+        return f"Run `buildkit toolchain update {name}`, or name another ROCm with --toolchain."
+    return (
+        "No one managed toolchain is known to serve that. Build for each target apart, or name "
+        "a ROCm that does with --toolchain."
+    )
+
+
+def hinted(targets: Sequence[str]) -> str | None:
+    """The first managed toolchain that should serve all of these, going by the target table."""
+    hints = {info(target).toolchain for target in targets}
+    if hints <= {"debian"}:
+        return "debian"
+    if hints <= {"debian", "debian-experimental"}:
+        return "debian-experimental"
+    return AMD_PIP if hints == {AMD_PIP} else None
+
+
+def _look(rocm: Rocm, target: str) -> tuple[str, bool]:
+    """The obstacle, if any, and whether asking again would give the same answer."""
+    if not rocblas.library(rocm):
+        return "it has no rocBLAS development files", True
+    if base(target) not in rocblas.tensile_targets(rocm):
+        return f"its rocBLAS has no Tensile files for {target}", True
+    if base(target) not in rocblas.library_targets(rocm):
+        return f"its rocBLAS has Tensile files for {target}, but not its other kernels", True
+    with (
+        progress.step(f"Checking the compiler for {target}"),
+        tempfile.TemporaryDirectory(dir=home.folder("tmp"), prefix="check-") as scratch,
+    ):
+        command: list[str | Path] = [*rocm.hip_command([target]), _KERNEL, "-o", "accepts"]
+        env = rocm.environment() | {"TMPDIR": scratch}
+        result = process.run(command, cwd=Path(scratch), env=env, timeout=300)
+    if result.ok:
+        return "", True
+    apt.raise_if_disk_full(result, home.root())
+    errors = [line for line in result.stderr.splitlines() if "error" in line]
+    first = errors[0].partition("error: ")[2] or errors[0] if errors else result.tail(1)
+    killed = result.status < 0 or "signal" in result.stderr
+    return f"its compiler fails for {target} ({first or 'no message'})", not killed

@@ -1,0 +1,46 @@
+"""What a ROCm install says about itself."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit import process, text
+
+
+@dataclass(frozen=True)
+class Report:
+    version: str | None = None
+    root: Path | None = None
+    clang_folder: Path | None = None
+
+
+def ask(program: Path) -> Report:
+    """Run hipconfig where no variable of the user's can steer it. A broken one says nothing."""
+    env = {"PATH": "/usr/bin:/bin", "HIP_PLATFORM": "amd", "LC_ALL": "C"}
+    return parse(process.run([program, "--full"], env=env, timeout=20).stdout)
+
+
+def parse(output: str) -> Report:
+    """Read `hipconfig --full`, whose spacing differs from release to release."""
+    lines = (line.partition(":") for line in text.without_colour(output).splitlines())
+    fields: dict[str, str] = {}
+    for key, _, value in lines:
+        if value.strip():
+            fields.setdefault(key.strip(), value.strip())
+    version = re.match(r"[0-9]+\.[0-9]+(\.[0-9]+)?", fields.get("HIP version", ""))
+    root, clang_folder = (
+        Path(fields[key]) if fields.get(key, "").startswith("/") else None
+        for key in ("ROCM_PATH", "HIP_CLANG_PATH")
+    )
+    return Report(version[0] if version else None, root, clang_folder)
+
+
+def version_on_disk(prefix: Path) -> str | None:
+    """The HIP version of an install without a working hipconfig."""
+    for path in (prefix / "share/hip/version", prefix / "include/hip/hip_version.h"):
+        if path.is_file():
+            pattern = r"HIP_VERSION_(MAJOR|MINOR|PATCH)[ \t=]+([0-9]+)"
+            parts = dict(re.findall(pattern, text.read(path, "HIP version file")))
+            if len(parts) == 3:
+                return "{MAJOR}.{MINOR}.{PATCH}".format(**parts)
+    return None

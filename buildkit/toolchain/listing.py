@@ -1,0 +1,45 @@
+"""Every toolchain that this host has or could install. It asks no index."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit.errors import StoreError, ToolchainError
+from buildkit.toolchain import capability, packages, shelf, system
+from buildkit.toolchain.lock import NAMES
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    managed: bool
+    installed: bool = True
+    id: str | None = None
+    """Left out for a ROCm that is not managed: finding it means hashing gigabytes."""
+    hip_version: str | None = None
+    path: Path | None = None
+    targets: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+def entries() -> list[Entry]:
+    return [*map(_system, system.prefixes()), *map(_managed, NAMES)]
+
+
+def _system(prefix: Path) -> Entry:
+    try:
+        install = system.survey(prefix)
+    except ToolchainError as error:
+        return Entry(system.NAME, managed=False, path=prefix, problem=error.cause)
+    targets = tuple(capability.served(install.rocm))
+    return Entry(system.NAME, False, hip_version=install.hip_version, path=prefix, targets=targets)
+
+
+def _managed(name: str) -> Entry:
+    try:
+        if not (current := shelf.current(name)):
+            return Entry(name, managed=True, installed=False)
+        found = current.toolchain()
+        targets = tuple(capability.served(packages.layout(name, found.path)))
+    except (StoreError, ToolchainError) as error:
+        return Entry(name, managed=True, problem=error.cause)
+    return Entry(name, True, True, found.id, found.hip_version, found.path, targets)

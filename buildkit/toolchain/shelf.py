@@ -1,0 +1,83 @@
+"""The managed toolchains on disk: which is current, and which are in use.
+
+NAME-ID/   one toolchain; it appears and disappears whole, by a rename
+NAME.json  the id that NAME stands for, until `update`
+"""
+
+import fcntl
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import IO
+
+from buildkit import files
+from buildkit.toolchain import lock
+from buildkit.toolchain.lock import Lock
+from buildkit.toolchain.model import Toolchain
+
+_held: dict[Path, IO[bytes]] = {}
+
+
+def current(name: str) -> Lock | None:
+    try:
+        identity = files.read_record(_pointer(name), lock.FORMAT).get("id")
+    except FileNotFoundError:
+        return None
+    return lock.read(lock.shelf() / f"{name}-{identity}")
+
+
+def make_current(toolchain: Toolchain) -> None:
+    files.write_json(_pointer(toolchain.name), {"format": lock.FORMAT, "id": toolchain.id})
+
+
+def versions(name: str) -> list[Path]:
+    folders = lock.shelf().glob(f"{name}-*")
+    return sorted(path for path in folders if re.fullmatch(f"{name}-[0-9a-f]{{16}}", path.name))
+
+
+def hold(folder: Path) -> bool:
+    """Keep a toolchain from being removed while this process lives. False if it is not there."""
+    record = folder / lock.RECORD
+    try:
+        stream = record.open("rb")
+    except FileNotFoundError:
+        return False
+    fcntl.flock(stream, fcntl.LOCK_SH)
+    _release(folder)
+    _held[folder] = stream
+    return record.exists()  # a removal may have won the race
+
+
+def discard(folder: Path) -> bool:
+    """Remove a toolchain, unless another process holds it."""
+    _release(folder)
+    doomed = folder.with_name(f".{folder.name}.draft")
+    with ExitStack() as stack:
+        try:
+            with suppress(FileNotFoundError):
+                record = stack.enter_context((folder / lock.RECORD).open("r+b"))
+                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        folder.replace(doomed)
+    files.remove(doomed)
+    return True
+
+
+def forget(name: str) -> None:
+    _pointer(name).unlink(missing_ok=True)
+
+
+def clear_drafts() -> None:
+    """Remove what killed runs left. The caller must be the only one changing the shelf."""
+    for draft in lock.shelf().glob(".*.draft"):
+        files.remove(draft)
+
+
+def _release(folder: Path) -> None:
+    if stream := _held.pop(folder, None):
+        stream.close()
+
+
+def _pointer(name: str) -> Path:
+    return lock.shelf() / f"{name}.json"

@@ -1,0 +1,114 @@
+"""Carrying a managed toolchain to an offline machine: a plain tar of its record and packages."""
+
+import io
+import json
+import shutil
+import tarfile
+from dataclasses import replace
+from pathlib import Path
+
+from buildkit import files, progress
+from buildkit.errors import DownloadError, InputError, ToolchainError
+from buildkit.toolchain import lock, managed, packages, shelf
+from buildkit.toolchain.lock import Lock, Package
+from buildkit.toolchain.model import Toolchain
+
+_RECORD_LIMIT = 10**6
+_PACKAGES_LIMIT = 50 * 10**9
+
+
+def export(name: str, file: Path) -> Toolchain:
+    if file.is_dir():
+        raise InputError(f"{file} is a folder.", f"Name the file, as in {file / name}.tar.")
+    toolchain = managed.install(name)
+    with managed.changing():
+        current = shelf.current(toolchain.name)
+        assert current
+        try:
+            packages.download(current)
+        except DownloadError as error:
+            raise ToolchainError(
+                f"Packages of {toolchain.name} were deleted here, and cannot be fetched again.",
+                f"Run `buildkit toolchain update {toolchain.name}`, then export it.",
+                error.log,
+            ) from error
+        with progress.step(f"Writing {file}"), files.atomically(file) as draft:
+            _write(current, draft)
+    return current.toolchain()
+
+
+def import_(file: Path) -> Toolchain:
+    """Install an export in place of the toolchain of the same name."""
+    try:
+        stream = file.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.", "Check the path.") from error
+    with stream, managed.changing():
+        try:
+            with progress.step(f"Reading {file}"), tarfile.open(fileobj=stream, mode="r|*") as tar:
+                wanted = _read(tar)
+        except (tarfile.TarError, ValueError, RecursionError) as error:
+            raise InputError(
+                f"{file} is not a whole toolchain export: {error}.",
+                "Copy it again, or make a new one with `buildkit toolchain export`.",
+            ) from error
+        managed.adopt(wanted)
+    return wanted.toolchain()
+
+
+def _write(current: Lock, file: Path) -> None:
+    record = json.dumps(current.record(), indent=1).encode()
+    with tarfile.open(file, "w") as tar:
+        tar.addfile(_member(lock.RECORD, len(record)), io.BytesIO(record))
+        for package in dict.fromkeys(current.packages):
+            with package.path.open("rb") as stream:
+                tar.addfile(_member(package.file, package.size), stream)
+
+
+def _member(name: str, size: int) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    member.size = size
+    return member
+
+
+def _read(tar: tarfile.TarFile) -> Lock:
+    """Move the packages to the downloads. No name in the archive is ever used as a path."""
+    wanted = _read_record(tar)
+    awaited = {package.file: package for package in wanted.packages}
+    if sum(package.size for package in awaited.values()) > _PACKAGES_LIMIT:
+        raise ValueError(f"it is over the limit of {_PACKAGES_LIMIT // 10**9} GB")
+    while member := tar.next():
+        package = awaited.pop(member.name, None)
+        if not package or not member.isfile() or member.size != package.size:
+            raise ValueError(f"{member.name} is not as its record says")
+        _keep(tar, member, package)
+    if awaited:
+        raise ValueError(f"it lacks {min(awaited)}")
+    return wanted
+
+
+def _read_record(tar: tarfile.TarFile) -> Lock:
+    first = tar.next()
+    if not first or first.name != lock.RECORD or not first.isfile() or first.size > _RECORD_LIMIT:
+        raise ValueError(f"it does not start with {lock.RECORD}")
+    stream = tar.extractfile(first)
+    assert stream
+    record = json.load(stream)
+    if isinstance(record, dict) and record.get("format") != lock.FORMAT:
+        raise InputError("This export is from another version of buildkit.", "Upgrade buildkit.")
+    return replace(lock.parse(record), layout=lock.LAYOUT)
+
+
+def _keep(tar: tarfile.TarFile, member: tarfile.TarInfo, package: Package) -> None:
+    stream = tar.extractfile(member)
+    assert stream
+    package.path.parent.mkdir(parents=True, exist_ok=True)
+    draft = package.path.with_name("importing.draft")  # one name, so that kills leave no pile
+    try:
+        with draft.open("wb") as sink:
+            shutil.copyfileobj(stream, sink)
+        if files.sha256(draft) != package.sha256:
+            raise ValueError(f"{package.file} has the wrong hash")
+        draft.replace(package.path)
+    finally:
+        draft.unlink(missing_ok=True)
