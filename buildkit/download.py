@@ -52,10 +52,10 @@ def redacted(url: str) -> str:
     """A URL without its user, password, query and fragment: any of them may be a secret."""
     scheme, separator, rest = url.partition("://")
     if not separator:
-        return url
+        return re.sub(r"^[^/@:]+:[^/@]+@", "", url)
     # A password may hold a raw "/", "?" or "#". A mere "@" in the path is not a login.
-    if scheme != "file" and re.match(r"[^/]*@|[^/:]+:(?!\d*/).*@", rest):
-        rest = re.sub(r"^[^@]*@(?:[^/]*@)?", "", rest)
+    if scheme != "file" and re.match(r"[^/?#]*@|[^/:]+:(?!\d*/).*@", rest):
+        rest = rest.rpartition("@")[2]
     return f"{scheme}://{re.split('[?#]', rest)[0]}"
 
 

@@ -44,7 +44,7 @@ class _BadMemberError(Exception):
 def extract(
     archive: Path, destination: Path, strip_top: bool = True, *, limit_mb: int | None = None
 ) -> None:
-    """Unpack, without `.git`, to a new path or an empty folder. The tree appears whole or not at all.
+    """Unpack, without `.git`, to a new path or an empty folder: all of it or nothing.
 
     `strip_top` drops a folder that holds everything. The limit defaults to `max_source_mb`.
     """

@@ -5,7 +5,8 @@ import io
 import re
 from dataclasses import dataclass
 
-import unidiff
+import unidiff.errors
+import unidiff.patch
 
 from buildkit import text
 from buildkit.errors import PatchError
@@ -13,6 +14,7 @@ from buildkit.errors import PatchError
 _REMAKE = "Make the patch again with `git diff` or `diff -u`, and do not edit it by hand."
 # Editors drop blank lines at the end of a file, even where they are a hunk's context.
 _LOST_CONTEXT = "\n" * 3
+_STRAY_LINE = re.compile(r"[+ ]|-(?!-- |- ?$)|@@(?! -\d+(,\d+)? \+\d+(,\d+)? @@)")
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,20 @@ class MisfitError(Exception):
 
 def parse(name: str, diff: str) -> list[Change]:
     try:
-        patched_files = unidiff.PatchSet(diff + _LOST_CONTEXT)
+        patched_files = unidiff.patch.PatchSet(diff + _LOST_CONTEXT)
         changes = [_change(name, file) for file in patched_files]
-    except (unidiff.UnidiffParseError, ValueError) as error:
+    except (unidiff.errors.UnidiffParseError, ValueError) as error:
         raise PatchError(f"{name} is not a valid diff: {str(error).strip()}.", _REMAKE) from error
     if not changes:
         raise PatchError(f"{name} changes no file.", _REMAKE)
-    # unidiff passes over the lines that a hunk has beyond its stated length.
-    lines = (diff + _LOST_CONTEXT).split("\n")
+    # unidiff passes over lines beyond a hunk's stated length, and over a garbled @@ line.
+    lines = diff.split("\n")
     for hunk in (hunk for file in patched_files for hunk in file):
         end = max((line.diff_line_no or 0 for line in hunk), default=0)
-        if re.match(r"\+|-(?!-- |- ?$)| +\S", lines[end]):
-            raise PatchError(f"{name} has a hunk that is longer than its @@ line says.", _REMAKE)
+        rest = (lines[at] for at in range(end, len(lines)))
+        following = next((line for line in rest if line.strip() and line[0] != "\\"), "")
+        if _STRAY_LINE.match(following):
+            raise PatchError(f"{name} has a line that no @@ line counts: {following}", _REMAKE)
     return changes
 
 
@@ -105,7 +109,7 @@ def _find(lines: list[str], wanted: list[str], near: int, earliest: int) -> int 
     return min(fits, key=lambda at: abs(at - near), default=None)
 
 
-def _change(name: str, file: unidiff.PatchedFile) -> Change:
+def _change(name: str, file: unidiff.patch.PatchedFile) -> Change:
     if file.is_binary_file or file.is_symlink or file.is_submodule:
         raise PatchError(
             f"{name} changes {file.path}, which is a binary file, a link or a submodule.",
@@ -127,7 +131,7 @@ def _change(name: str, file: unidiff.PatchedFile) -> Change:
     return change
 
 
-def _hunk(hunk: unidiff.Hunk) -> Hunk:
+def _hunk(hunk: unidiff.patch.Hunk) -> Hunk:
     lines: list[tuple[str, str]] = []
     for line in hunk:
         if line.line_type == "\\" and lines:  # "No newline at end of file"

@@ -28,11 +28,13 @@ class Commit(PackedSource):
 
     def _archive(self) -> Path:
         path = home.folder("downloads", "git") / f"{self.digest}.tar.gz"
+        question = ["git archive", 1, self.digest]
         with home.lock(f"git-{self.digest}", self.origin):
-            if not path.is_file():
+            if not path.is_file() or files.sha256(path) != memo.recall(question):
                 with progress.step(f"Fetching {self.origin}"), _scratch(self.digest) as checkout:
                     self._check_out(checkout)
                     _pack(checkout, path, trees.Budget(self.origin))
+                memo.keep(question, files.sha256(path))
         return path
 
     def _check_out(self, folder: Path) -> None:
@@ -43,7 +45,9 @@ class Commit(PackedSource):
             return git_command.run(*arguments, cwd=folder).ok
 
         git("init", "--quiet", "--template=")
-        git("remote", "add", "--", "origin", self.url)
+        # Given a plain path, git would make hard links to the objects of the user's submodules.
+        url = Path(self.url).as_uri() if self.url.startswith("/") else self.url
+        git("remote", "add", "--", "origin", url)
         fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
         if not works(*fetch, "--depth=1", "origin", self.digest):
             git(*fetch, "--", "origin", *([self.remote_ref] if self.remote_ref else _EVERYTHING))
@@ -54,8 +58,7 @@ class Commit(PackedSource):
         git("checkout", "--quiet", "--detach", self.digest)
         if (folder / ".gitmodules").exists():
             # Only a repository on this machine may name others on this machine.
-            is_local = self.url.startswith(("/", "file:"))
-            allow = ("-c", "protocol.file.allow=always") if is_local else ()
+            allow = ("-c", "protocol.file.allow=always") if url.startswith("file:") else ()
             update = (*allow, "submodule", "--quiet", "update", "--init", "--recursive", "--force")
             if not works(*update, "--checkout", "--depth=1"):
                 git(*update, "--checkout")
@@ -146,8 +149,8 @@ def _expand(url: str, prefix: str) -> str | None:
         progress.step(f"Looking for commit {prefix} in {shown}"),
         _scratch(name) as folder,
     ):
-        clone = ("clone", "--quiet", "--bare", "--template=", "--filter=tree:0", "--", url, ".")
-        git_command.require(git_command.run(*clone, cwd=folder), url)
+        clone = ("clone", "--quiet", "--bare", "--no-local", "--template=", "--filter=tree:0")
+        git_command.require(git_command.run(*clone, "--", url, ".", cwd=folder), url)
         return _commit_in(folder, prefix)
 
 

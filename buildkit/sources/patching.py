@@ -14,6 +14,7 @@ from buildkit.sources import trees
 from buildkit.sources.diffs import Change, MisfitError, patched
 
 _GIT_PREFIX = re.compile(r"[abciow12]/")
+_LONGEST_NAME = 220  # Linux allows 255 bytes, and a draft's name adds some
 
 
 class _File(NamedTuple):
@@ -31,6 +32,8 @@ class _Reading(NamedTuple):
         parts = PurePosixPath(name).parts
         if name.startswith("/") or ".." in parts or "\0" in name:
             raise MisfitError(f"{name} lies outside the source tree")
+        if any(len(os.fsencode(part)) > _LONGEST_NAME for part in parts):
+            raise MisfitError(f"the name {name} is too long")
         return PurePosixPath(self.base, *(parts[self.strip :] or parts))
 
 
@@ -48,8 +51,10 @@ class Edits:
             scores = {reading: self._familiarity(changes, reading) for reading in readings}
         except MisfitError as error:
             raise _refusal(name, error) from error
-        # A less familiar reading could "fit" by making new files in the wrong place.
-        for reading in (r for r in readings if scores[r] == max(scores.values())):
+        readings.sort(key=lambda reading: -scores[reading])
+        if not any(change.old for change in changes):  # new files would "fit" in the wrong place
+            readings = readings[:1]
+        for reading in readings:
             trial, fitted = Edits(self.tree, dict(self.pending)), 0
             try:
                 for change in changes:

@@ -9,7 +9,9 @@ from buildkit.errors import InputError
 from buildkit.sources import archive, folder, git, packed, sdist
 from buildkit.sources.model import Source, Upstream
 
-_GIT_URL = re.compile(r"(?i)(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:|\w[\w.-]+:.+\.git/?$")
+_GIT_URL = re.compile(
+    r"(?i)(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:|\w[\w.-]+:(?!//).+\.git/?$"
+)
 _UNUSABLE_IN_REF = re.compile(r"^[-+]|[\x00-\x20\x7f:?*\[\\]|\.\.")
 
 
