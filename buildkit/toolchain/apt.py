@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from buildkit import files, home, process, text
 from buildkit.errors import DownloadError, ToolchainError
@@ -85,14 +84,16 @@ class Apt:
     def use(self, archive: Archive, suites: Sequence[str]) -> None:
         """Take these suites of `archive` as the only sources, and fetch their signed lists."""
         keys = text.read_bytes(archive.keyring, "keyring", limit_mb=50)
+        trusted = self.state / "keys"
+        files.remove(trusted)
+        trusted.mkdir()
         # apt tells an armoured keyring from a binary one by its suffix.
         if "-----BEGIN PGP" in (armour := text.decode(keys)):
-            keyring, keys = self.state / "keyring.asc", armour.encode()
+            (trusted / "debian.asc").write_text(armour, encoding="utf-8")
         else:
-            keyring = self.state / "keyring.gpg"
-        keyring.write_bytes(keys)
-        source = f"deb [signed-by={quote(str(keyring))}] {archive.mirror}"
-        (self.state / "sources.list").write_text("".join(f"{source} {s} main\n" for s in suites))
+            (trusted / "debian.gpg").write_bytes(keys)
+        lines = (f"deb {archive.mirror} {suite} main\n" for suite in suites)
+        (self.state / "sources.list").write_text("".join(lines))
         self.update()
 
     def update(self) -> None:
@@ -132,6 +133,9 @@ class Apt:
             places |= {
                 "Dir::Etc::SourceList": sources,
                 "Dir::Etc::SourceParts": self.state / "empty",
+                # These stand in for `signed-by`, which cannot name a path with a space.
+                "Dir::Etc::Trusted": self.state / "keys/none.gpg",
+                "Dir::Etc::TrustedParts": self.state / "keys",
             }
         options = ["-c", str(self.state / "apt.conf"), *(f"-o{k}={v}" for k, v in places.items())]
         log, env = self.state / "apt.log", {**os.environ, "LC_ALL": "C"}

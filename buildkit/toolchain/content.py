@@ -14,7 +14,15 @@ from buildkit import files, memo, process
 from buildkit.toolchain import layouts, rocblas
 from buildkit.toolchain.model import LOADER, Rocm
 
-_PROGRAMS = ("clang", "clang-[0-9]*", "clang-offload-*", "clang-linker-wrapper", "lld", "*.cfg")
+_PROGRAMS = (
+    "clang",
+    "clang++",
+    "clang-[0-9]*",
+    "clang-offload-*",
+    "clang-linker-wrapper",
+    "lld",
+    "*.cfg",
+)
 _PROJECTS = (
     *("amd_comgr", "amdhip64", "hip", "hip-lang", "hipblas", "hipblas-common", "hipblaslt"),
     *("hipcub", "hiprand", "hiprtc", "hsa", "hsa-runtime64", "rocblas", "rocm_kpack"),
@@ -34,7 +42,7 @@ def with_system(rocm: Rocm) -> Rocm:
     if sysroot:
         folder = Path(sysroot[1]).resolve()
         rocm = replace(rocm, sysroot=folder, data_roots=(*rocm.data_roots, folder / "usr"))
-    loader = layouts.loader_of(rocm.clang)
+    loader = layouts.loader_of(_real_clang(rocm))
     if loader and loader.resolve() != Path("/lib64", LOADER).resolve():
         rocm = replace(
             rocm,
@@ -66,10 +74,11 @@ def _hashes(paths: list[Path]) -> list[list[str]]:
 
 
 def _compiler(rocm: Rocm) -> Iterator[Path]:
+    clang = _real_clang(rocm)
     for pattern in _PROGRAMS:
-        yield from rocm.clang.resolve().parent.glob(pattern)
+        yield from (*rocm.clang.parent.glob(pattern), *clang.parent.glob(pattern))
     # Told this, the loader lists a program's libraries instead of running it.
-    loaded = process.run([rocm.clang.resolve()], env={"LD_TRACE_LOADED_OBJECTS": "1"}).stdout
+    loaded = process.run([clang], env={"LD_TRACE_LOADED_OBJECTS": "1"}).stdout
     yield from map(Path, re.findall(r"lib(?:LLVM|clang)\S* => (.+) \(0x", loaded))
     if resources := _clang(rocm, "-print-resource-dir").stdout.strip():
         yield from (Path(resources, name) for name in ("include", "amdgcn", "lib/amdgcn"))
@@ -96,6 +105,13 @@ def _system(rocm: Rocm) -> Iterator[Path]:
     for name in _SYSTEM_LIBRARIES:
         if (answer := _clang(rocm, f"-print-file-name={name}").stdout.strip()).startswith("/"):
             yield Path(answer)
+
+
+def _real_clang(rocm: Rocm) -> Path:
+    """The program that compiles, which a wrapper may stand in front of."""
+    plan = _clang(rocm, "-###", "-c", os.devnull).stderr
+    named = re.search(r'^ "(/[^"]+)" "-cc1"', plan, re.MULTILINE)
+    return (Path(named[1]) if named else rocm.clang).resolve()
 
 
 def _clang(rocm: Rocm, *arguments: str) -> process.Result:

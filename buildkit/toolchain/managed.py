@@ -69,7 +69,7 @@ def remove(name: str) -> list[Path]:
     name = known(name)
     with changing():
         folders = shelf.versions(name)
-        if _discard(folders):
+        if not _discard(folders):
             raise ToolchainError(
                 f"A running build is using the {name} toolchain.",
                 "Let it finish, or stop it, then run the command again.",
@@ -93,9 +93,9 @@ def adopt(wanted: Lock) -> None:
         packages.download(wanted)
         packages.unpack_whole(wanted)
     shelf.make_current(toolchain)
-    older = [folder for folder in shelf.versions(wanted.name) if folder != toolchain.path]
-    for folder in _discard(older):
-        progress.note(f"A running build is using {folder}; the next update will remove it.")
+    for folder in shelf.versions(wanted.name):
+        if folder != toolchain.path and not _discard([folder]):
+            progress.note(f"A running build is using {folder}; the next update will remove it.")
 
 
 def _wanted(name: str) -> Lock:
@@ -107,13 +107,13 @@ def _holds(folder: Path, toolchain: Toolchain) -> bool:
     return found is not None and found.toolchain() == toolchain and shelf.hold(folder)
 
 
-def _discard(folders: list[Path]) -> list[Path]:
-    """Remove these toolchains and their downloads. Returns those that are in use."""
+def _discard(folders: list[Path]) -> bool:
+    """Remove these toolchains and their downloads, unless one is in use."""
     before = _downloads_needed()
-    in_use = [folder for folder in folders if not shelf.discard(folder)]
+    removed = shelf.discard(folders)
     for download in before - _downloads_needed():
         download.unlink(missing_ok=True)
-    return in_use
+    return removed
 
 
 def _downloads_needed() -> set[Path]:

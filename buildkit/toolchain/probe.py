@@ -8,13 +8,12 @@ from pathlib import Path
 
 from buildkit import home, process, progress
 from buildkit.errors import ToolchainError
-from buildkit.gpu import kfd
+from buildkit.gpu import kfd, visibility
 from buildkit.gpu.targets import base
 from buildkit.toolchain.model import LOADER, Rocm
 
 SECONDS = 60
 _SOURCE = Path(__file__).parent / "data/probe.hip"
-_DEVICE_CHOICE = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
 _STAGES = {
     "start": (
         "The ROCm runtime does not load",
@@ -39,7 +38,7 @@ _STAGES = {
 
 def probe(rocm: Rocm, targets: Sequence[str]) -> None:
     """Run a kernel and a rocBLAS product on each card of these targets, if the host has any."""
-    cards = {gpu.arch for gpu in kfd.read_gpus()}
+    cards = {gpu.arch for gpu in visibility.visible(kfd.read_gpus(), os.environ)}
     present = [target for target in targets if base(target) in cards]
     if not present:
         return
@@ -65,7 +64,7 @@ def _compile(rocm: Rocm, targets: Sequence[str], program: Path) -> None:
 
 def _run(rocm: Rocm, targets: Sequence[str], program: Path, seconds: float) -> None:
     libraries = os.pathsep.join(map(str, rocm.library_dirs))
-    env = {name: os.environ[name] for name in _DEVICE_CHOICE if name in os.environ}
+    env = visibility.filters(os.environ)
     command: list[str | Path] = [program, *{base(target) for target in targets}]
     if rocm.glibc:
         command[:0] = [rocm.glibc / LOADER, "--library-path", libraries]

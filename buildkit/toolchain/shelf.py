@@ -6,6 +6,7 @@ NAME.json  the id that NAME stands for, until `update`
 
 import fcntl
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
@@ -48,19 +49,20 @@ def hold(folder: Path) -> bool:
     return record.exists()  # a removal may have won the race
 
 
-def discard(folder: Path) -> bool:
-    """Remove a toolchain, unless another process holds it."""
-    _release(folder)
-    doomed = folder.with_name(f".{folder.name}.draft")
+def discard(folders: Sequence[Path]) -> bool:
+    """Remove these toolchains: all of them, or none if another process holds one."""
     with ExitStack() as stack:
-        try:
-            with suppress(FileNotFoundError):
-                record = stack.enter_context((folder / lock.RECORD).open("r+b"))
-                fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        folder.replace(doomed)
-    files.remove(doomed)
+        for folder in folders:
+            _release(folder)
+            try:
+                with suppress(FileNotFoundError):
+                    record = stack.enter_context((folder / lock.RECORD).open("r+b"))
+                    fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+        for folder in folders:
+            folder.replace(folder.with_name(f".{folder.name}.draft"))
+    clear_drafts()
     return True
 
 
