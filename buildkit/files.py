@@ -93,3 +93,18 @@ def link_or_copy(source: Path, destination: Path) -> None:
         if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP):
             raise
         shutil.copy2(source, destination)
+
+
+def copy_writable(source: Path, destination: Path) -> None:
+    """Copy a file or link. The copy may be written to even if, as in the store, `source` not."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    destination.unlink(missing_ok=True)
+    shutil.copyfile(source, destination, follow_symlinks=False)
+    if not source.is_symlink():
+        destination.chmod(0o755 if source.stat().st_mode & stat.S_IXUSR else 0o644)
+
+
+def copy_tree(source: Path, destination: Path) -> None:
+    """Lay writable copies of the files in `source` over `destination`."""
+    for path in walk(source):
+        copy_writable(path, destination / path.relative_to(source))

@@ -1,5 +1,6 @@
 """Where buildkit keeps its state. `BUILDKIT_HOME` moves all of it."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,17 +34,16 @@ def folder(*parts: str) -> Path:
 
 
 @contextmanager
-def lock(name: str, what: str) -> Iterator[None]:
-    """Keep other runs away from `what`. The kernel frees the lock if this process is killed."""
-    from filelock import FileLock, Timeout
+def lock(name: str, what: str, *, shared: bool = False) -> Iterator[None]:
+    """Keep other runs away from `what`. The kernel frees the lock if this process is killed.
 
-    held = FileLock(folder("locks") / f"{name}.lock")
-    try:
-        held.acquire(blocking=False)
-    except Timeout:
-        with progress.step(f"Waiting for another run to finish with {what}"):
-            held.acquire(poll_interval=0.2)
-    try:
+    Any number of runs may hold a `shared` lock together, but none beside an unshared one.
+    """
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    with (folder("locks") / f"{name}.lock").open("a") as held:
+        try:
+            fcntl.flock(held, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with progress.step(f"Waiting for another run to finish with {what}"):
+                fcntl.flock(held, mode)
         yield
-    finally:
-        held.release()

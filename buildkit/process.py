@@ -152,13 +152,14 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
 
     # Ninja gives each compiler a process group of its own, so signalling one group is too little.
     with suppress(psutil.NoSuchProcess):
-        descendants = psutil.Process(child.pid).children(recursive=True)
-        for member in (child, *descendants):
+        parent = psutil.Process(child.pid)
+        family = [parent, *parent.children(recursive=True)]
+        for member in family:
             with suppress(psutil.Error):
                 member.terminate()
         with suppress(subprocess.TimeoutExpired):
             child.wait(3)
-        for member in (child, *descendants):
+        for member in family:
             with suppress(psutil.Error):
                 member.kill()
     child.wait()

@@ -17,7 +17,25 @@ from buildkit.cli.terminal import Terminal
 from buildkit.errors import BuildkitError, StoreError
 
 # Each has `register(app)`. This is the order of `--help`.
-_COMMAND_MODULES = ("build", "detect", "toolchain", "validate", "inspect", "cache")
+_COMMAND_MODULES = (
+    "build",
+    "recipes",
+    "detect",
+    "doctor",
+    "explain",
+    "toolchain",
+    "validate",
+    "inspect",
+    "compare",
+    "profiles",
+    "tune",
+    "report",
+    "index",
+    "run",
+    "sync",
+    "stack",
+    "cache",
+)
 
 
 def _show_version(wanted: bool) -> None:

@@ -3,7 +3,11 @@
 These are plain dataclasses so that a run without a config file does not wait for pydantic.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from buildkit.config.fleet import Matrix, Shared
+from buildkit.config.profiles import Profile
+from buildkit.config.validation import Validate
 
 FORMAT = 1
 
@@ -19,3 +23,7 @@ class Settings:
     rocm_index: str | None = None
     recipes_folder: str | None = None
     max_source_mb: int = 4000
+    validate: Validate = field(default_factory=Validate)
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    matrix: tuple[Matrix, ...] = ()
+    shared: Shared = field(default_factory=Shared)

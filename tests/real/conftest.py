@@ -1,5 +1,6 @@
 """Fixtures with the real compiler. What is slow to make stays in BUILDKIT_TEST_HOME."""
 
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from buildkit.toolchain import unpack
+from tests import models
 from tests.support import buildkit_json
 
 
@@ -38,3 +40,32 @@ def ready_home(home, shared_home, debian_toolchain):
         (home / name).symlink_to(shared_home / name)
     yield home
     shutil.rmtree(home)
+
+
+@pytest.fixture(scope="session")
+def llama_arguments():
+    """The one full build. BUILDKIT_TEST_LLAMA_FLAGS adds flags, such as --plain."""
+    return ["llama", "--arch", "gfx908", *os.environ.get("BUILDKIT_TEST_LLAMA_FLAGS", "").split()]
+
+
+@pytest.fixture(scope="session")
+def llama_build(shared_home, llama_arguments):
+    """What `buildkit llama --json` printed. Tests that use it are marked `full`."""
+    return buildkit_json(*llama_arguments, env={"BUILDKIT_HOME": shared_home}, cwd=shared_home)
+
+
+@pytest.fixture(scope="session")
+def smollm(shared_home):
+    """A GGUF of SmolLM2-135M-Instruct, a real model that is small enough to run anywhere."""
+    model = shared_home / "test-inputs/smollm2-135m-instruct.gguf"
+    with (shared_home / "smollm.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not model.exists():
+            models.convert("HuggingFaceTB/SmolLM2-135M-Instruct", model, shared_home)
+    return model
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "llama_build" in item.fixturenames:
+            item.add_marker("full")

@@ -1,0 +1,44 @@
+"""The list of a folder's files with their hashes, and checking a folder against it."""
+
+import stat
+from pathlib import Path
+from typing import NotRequired, TypedDict
+
+from buildkit import files
+
+
+class File(TypedDict):
+    size: int
+    sha256: NotRequired[str]
+    executable: NotRequired[bool]
+    link: NotRequired[str]
+
+
+Contents = dict[str, File]
+"""By path, relative to the folder."""
+
+
+def describe(folder: Path) -> Contents:
+    return {str(path.relative_to(folder)): _describe(path) for path in files.walk(folder)}
+
+
+def differences(folder: Path, contents: Contents, *, quick: bool = False) -> list[str]:
+    """What is missing or changed, in words. `quick` compares only sizes."""
+    found = []
+    for name, expected in contents.items():
+        path = folder / name
+        try:
+            same_size = path.lstat().st_size == expected["size"]
+            if not (same_size and (quick or _describe(path) == expected)):
+                found.append(f"{name} has changed")
+        except OSError:
+            found.append(f"{name} is missing")
+    return found
+
+
+def _describe(path: Path) -> File:
+    status = path.lstat()
+    if stat.S_ISLNK(status.st_mode):
+        return {"size": status.st_size, "link": str(path.readlink())}
+    executable = bool(status.st_mode & stat.S_IXUSR)
+    return {"size": status.st_size, "sha256": files.sha256(path), "executable": executable}

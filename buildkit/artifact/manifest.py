@@ -1,0 +1,43 @@
+"""`manifest.json`: what an artifact was made from, and what it holds."""
+
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from buildkit import files
+from buildkit.artifact.contents import Contents
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    key: str
+    recipe: str
+    targets: list[str]
+    source: dict[str, str]
+    """Its kind, version and digest."""
+    toolchain: dict[str, str] | None
+    """Its name, id and HIP version."""
+    options: dict[str, str]
+    """The recipe's own, such as `cpu`."""
+    components: list[dict[str, Any]]
+    """The name, key, inputs and facts of each."""
+    glibc: dict[str, str | None]
+    """The oldest glibc for the `host`, and for the `runtime` when used without its own."""
+    licences: list[str]
+    notes: list[str]
+    files: Contents
+
+    def write(self, folder: Path) -> None:
+        files.write_json(folder / FILE_NAME, {"format": FORMAT, **asdict(self)})
+
+
+def read(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    record = files.read_record(path, FORMAT)
+    try:
+        return Manifest(**{field.name: record[field.name] for field in fields(Manifest)})
+    except KeyError as error:
+        raise files.DamagedRecordError(f"{path} lacks {error}.", "Build it again.") from error

@@ -1,0 +1,171 @@
+"""The flags and output that all build commands share."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from buildkit.cli import verdict
+from buildkit.cli.output import JsonFlag, emit, table
+
+if TYPE_CHECKING:
+    from buildkit.engine.build import Built
+    from buildkit.plan import Plan
+    from buildkit.request import Request
+    from buildkit.validate.model import Validation
+
+
+@dataclass(frozen=True)
+class Flags:
+    arch: Annotated[
+        list[str] | None, Option(help="Targets, such as gfx908 or mi50. Default: the cards here.")
+    ] = None
+    source: Annotated[str | None, Option(help="A folder, archive or git URL to build.")] = None
+    ref: Annotated[str | None, Option(help="A version, `latest`, tag, branch or commit.")] = None
+    pr: Annotated[int | None, Option(help="A pull request's number.", min=1)] = None
+    patch: Annotated[list[Path] | None, Option(help="A patch to apply after ours.")] = None
+    toolchain: Annotated[str | None, Option(help="A toolchain's name, or a ROCm folder.")] = None
+    define: Annotated[
+        list[str] | None, Option("-D", "--define", metavar="NAME=VALUE", help="A CMake option.")
+    ] = None
+    allow_unused: Annotated[
+        bool, Option("--allow-unused", help="Accept a -D option that CMake never uses.")
+    ] = False
+    plain: Annotated[
+        bool, Option("--plain", help="Compile every file and kernel, just as upstream does.")
+    ] = False
+    jobs: Annotated[
+        int | None, Option("-j", "--jobs", min=1, help="Default: by cores and free memory.")
+    ] = None
+    out: Annotated[Path | None, Option(help="Also copy the artifact to this folder.")] = None
+    tar: Annotated[Path | None, Option(help="Also pack the artifact into this tarball.")] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its key.")] = False
+    require_gpu: verdict.RequireGpu = False
+    as_json: JsonFlag = False
+
+    def request(
+        self, recipe: str, options: Mapping[str, str | None], *, wheels: bool = True
+    ) -> "Request":
+        from buildkit.request import Request, parse_defines
+
+        return Request(
+            recipe,
+            arch=tuple(self.arch or ()),
+            source=self.source,
+            ref=self.ref,
+            pr=self.pr,
+            patches=tuple(self.patch or ()),
+            toolchain=self.toolchain,
+            defines=parse_defines(self.define or ()),
+            allow_unused=self.allow_unused,
+            plain=self.plain,
+            wheels=wheels,
+            options={name: value for name, value in options.items() if value is not None},
+        )
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of `Flags` as an option, in place of a command's first parameter."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = inspect.signature(Flags).parameters.values()
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*shared, *own)]
+
+    def expanded(**values: Any) -> None:
+        flags = Flags(**{field.name: values.pop(field.name) for field in dataclasses.fields(Flags)})
+        command(flags, **values)
+
+    expanded.__name__, expanded.__doc__ = command.__name__, command.__doc__
+    expanded.__annotations__ = {p.name: p.annotation for p in parameters}
+    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return expanded
+
+
+def run(request: "Request", flags: Flags) -> None:
+    from buildkit.artifact import export
+    from buildkit.engine import build, planning, validation
+
+    if flags.out:
+        export.check_folder(flags.out)
+    if flags.tar:
+        export.check_tar(flags.tar)
+    plan = planning.make_plan(request)
+    if flags.dry_run:
+        _show_plan(plan, flags.as_json)
+        return
+    built = build.build(plan, flags.jobs)
+    checked = validation.validate_once(plan.key, request.options)
+    if checked.verdict != "failed":
+        if flags.tar:
+            export.to_tar(built.path, flags.tar)
+        if flags.out:
+            export.to_folder(built.path, flags.out)
+            built = dataclasses.replace(built, path=flags.out.absolute())
+    if flags.require_gpu:
+        checked = checked.requiring_gpu()
+    _show_build(built, checked, flags)
+    verdict.exit_if_failed(checked)
+
+
+def _summary(plan: "Plan") -> tuple[dict[str, Any], list[tuple[str, object]]]:
+    """A plan for programs, and for people."""
+    source, toolchain = plan.source, plan.toolchain
+    document = {
+        "key": plan.key,
+        "recipe": plan.recipe,
+        "targets": plan.targets,
+        "source": {"version": source.version, "kind": source.kind, "digest": source.digest},
+        "toolchain": toolchain
+        and {"name": toolchain.name, "id": toolchain.id, "hip_version": toolchain.hip_version},
+    }
+    rows: list[tuple[str, object]] = [
+        ("Build:", f"{plan.recipe} {source.version} for {', '.join(plan.targets)}"),
+        ("Toolchain:", f"{toolchain.name}, HIP {toolchain.hip_version}" if toolchain else "none"),
+        ("Key:", plan.key),
+    ]
+    return document, rows
+
+
+def _show_plan(plan: "Plan", as_json: bool) -> None:
+    from buildkit.store import entries
+
+    document, rows = _summary(plan)
+    components: list[dict[str, Any]] = [
+        {"name": c.name, "key": c.key, "stored": bool(entries.get(c.key)), "inputs": c.inputs}
+        for c in plan.components
+    ]
+
+    def for_people() -> str:
+        lines = [table((), rows), ""]
+        for each in components:
+            lines.append(f"{each['name']} {each['key']}{' (stored)' if each['stored'] else ''}")
+            if each["inputs"]["step"] == "CMakeBuild":
+                lines += [f"    -D{k}={v}" for k, v in each["inputs"]["options"].items()]
+        return "\n".join([*lines, *(f"Note: {note}" for note in plan.notes)])
+
+    emit(document | {"components": components, "notes": plan.notes}, as_json, for_people)
+
+
+def _show_build(built: "Built", checked: "Validation", flags: Flags) -> None:
+    document, rows = _summary(built.plan)
+    tar = flags.tar.absolute() if flags.tar and flags.tar.exists() else None
+    document |= {
+        "cached": built.cached,
+        "path": built.path,
+        "tar": tar,
+        "wheels": built.wheels,
+        "notes": built.notes,
+        "validation": checked.to_json(),
+    }
+    rows.append(("Folder:", f"{built.path}{' (cached)' if built.cached else ''}"))
+    rows += [("Tarball:", tar)] if tar else []
+    rows += [("Wheel:", wheel) for wheel in built.wheels]
+    notes = [f"Note: {note}" for note in built.notes]
+    emit(
+        document,
+        flags.as_json,
+        lambda: "\n".join([table((), rows), *notes, verdict.describe(checked)]),
+    )

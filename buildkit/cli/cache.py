@@ -1,0 +1,118 @@
+"""`buildkit cache`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from buildkit.cli.output import JsonFlag, emit, size, table
+from buildkit.errors import StoreError
+
+if TYPE_CHECKING:
+    from buildkit.store.upkeep import Removal
+
+Key = Annotated[str, typer.Argument(help="A key, or the start of one.")]
+
+
+def register(app: typer.Typer) -> None:
+    cache = typer.Typer(help="Look at the store, verify it and free space.", no_args_is_help=True)
+    cache.command("list")(list_entries)
+    for command in (show, verify, gc, remove):
+        cache.command()(command)
+    app.add_typer(cache, name="cache")
+
+
+def list_entries(as_json: JsonFlag = False) -> None:
+    """List the builds, and the components that they are made of."""
+    from dataclasses import asdict
+
+    from buildkit.store import builds, entries
+
+    made: list[dict[str, Any]] = [
+        asdict(build) | {"verdict": builds.last_validation(build.key).get("verdict")}
+        for build in builds.all_builds()
+    ]
+    stored = sorted(filter(None, map(entries.get, entries.stored_keys())), key=lambda e: e.created)
+
+    def for_people() -> str:
+        if not stored:
+            return "The store is empty."
+        build_rows = [
+            (b["key"], b["recipe"], b["version"], ",".join(b["targets"]), b["verdict"] or "-")
+            for b in made
+        ]
+        entry_rows = [(e.key, e.name, size(e.size), e.created) for e in stored]
+        return "\n\n".join(
+            [
+                table(("Build", "Recipe", "Version", "Targets", "Verdict"), build_rows),
+                table(("Component", "Name", "Size", "Stored"), entry_rows),
+            ]
+        )
+
+    listed = [{"key": e.key, "name": e.name, "size": e.size, "created": e.created} for e in stored]
+    emit({"builds": made, "entries": listed}, as_json, for_people)
+
+
+def show(key: Key, as_json: JsonFlag = False) -> None:
+    """Show what an entry was made from."""
+    from dataclasses import asdict
+
+    from buildkit.store import builds, entries
+
+    key = entries.full_key(key)
+    entry = entries.get(key)
+    if not entry:
+        raise StoreError(f"The entry {key} is damaged.", f"Run `buildkit cache remove {key}`.")
+    document = asdict(entry) | {"path": str(entry.path), "size": entry.size}
+    document["verdict"] = builds.last_validation(key).get("verdict")
+    brief = document | {"files": len(entry.files)}
+    emit(document, as_json, lambda: json.dumps(brief, indent=2))
+
+
+def verify(
+    key: Annotated[str | None, typer.Argument(help="Default: all entries.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check every stored file against its hash."""
+    from buildkit.store import entries, upkeep
+
+    keys = [entries.full_key(key)] if key else entries.stored_keys()
+    damaged = upkeep.verify(keys)
+    lines = [f"{key}: {problem}" for key, problems in damaged.items() for problem in problems]
+    lines.append(f"{len(keys) - len(damaged)} of {len(keys)} entries are whole.")
+    if damaged:
+        lines.append("Remove each damaged one with `buildkit cache remove KEY`, and build again.")
+    emit({"checked": len(keys), "damaged": damaged}, as_json, lambda: "\n".join(lines))
+    if damaged:
+        raise typer.Exit(StoreError.exit_code)
+
+
+def gc(
+    older_than: Annotated[
+        int, typer.Option(min=0, max=36500, metavar="DAYS", help="0 removes all that it may.")
+    ] = 30,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Remove builds that have not been used lately, and old logs and work folders."""
+    from datetime import timedelta
+
+    from buildkit.store import upkeep
+
+    removal = upkeep.collect(timedelta(days=older_than), dry_run=dry_run)
+    _report(removal, "Would remove" if dry_run else "Removed", as_json)
+
+
+def remove(key: Key, as_json: JsonFlag = False) -> None:
+    """Remove an entry, and all that were made from it."""
+    from buildkit.store import entries, upkeep
+
+    _report(upkeep.remove(entries.full_key(key)), "Removed", as_json)
+
+
+def _report(removal: "Removal", verb: str, as_json: bool) -> None:
+    emit(
+        {"removed": removal.keys, "freed_bytes": removal.freed_bytes},
+        as_json,
+        lambda: f"{verb} {len(removal.keys)} entries: {size(removal.freed_bytes)}.",
+    )

@@ -1,0 +1,40 @@
+"""Telling the user how an artifact's checks went."""
+
+import textwrap
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from buildkit import progress
+from buildkit.errors import CheckError
+
+if TYPE_CHECKING:
+    from buildkit.validate.model import Validation
+
+RequireGpu = Annotated[
+    bool, typer.Option("--require-gpu", help="Fail unless the checks ran on a GPU.")
+]
+
+_IN_WORDS = {
+    "gpu-validated": "it ran on a GPU, and passed.",
+    "not-run-on-gpu": "it passed the checks that need no GPU, but it has not run on one. "
+    "Run `buildkit validate` where the card is.",
+    "failed": "do not use this build.",
+}
+
+
+def describe(validation: "Validation") -> str:
+    lines = [
+        f"  {check.status:8}{check.name}: {textwrap.indent(check.detail, ' ' * 12).lstrip()}"
+        for check in validation.checks
+    ]
+    verdict = validation.verdict
+    return "\n".join(["Checks:", *lines, f"Verdict: {verdict}: {_IN_WORDS[verdict]}"])
+
+
+def exit_if_failed(validation: "Validation") -> None:
+    """The result has been printed by now, so this ends without a second JSON document."""
+    if failures := [check for check in validation.checks if check.status == "failed"]:
+        for check in failures:
+            progress.note(f"error: the {check.name} check failed: {check.detail}")
+        raise typer.Exit(CheckError.exit_code)

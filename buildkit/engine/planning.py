@@ -1,0 +1,48 @@
+"""From a request to a plan. This may ask a package index, but installs nothing."""
+
+import platform
+from dataclasses import replace
+
+from buildkit import config, progress
+from buildkit.engine import recipes
+from buildkit.errors import InputError, ToolchainError
+from buildkit.gpu import targets
+from buildkit.gpu.model import Host
+from buildkit.plan import Plan
+from buildkit.recipe import Context
+from buildkit.request import Request
+from buildkit.sources import patches
+from buildkit.sources.resolve import resolve
+
+
+def make_plan(request: Request, host: Host | None = None) -> Plan:
+    """`host` is the machine whose cards count when no target is named; by default this one."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise ToolchainError("ROCm builds need Linux on x86-64.", "Build on such a machine.")
+    settings = config.load()
+    recipe = recipes.find(request.recipe)
+    request = replace(
+        request, recipe=recipe.name, toolchain=request.toolchain or settings.toolchain
+    )
+    named = request.arch or settings.arch
+    context = Context(
+        request,
+        targets=targets.parse(named) if named else _detected(host),
+        options=recipe.chosen_options(request.options),
+        user_patches=tuple(patches.from_file(path) for path in request.patches),
+        source=resolve(recipe.upstream, ref=request.ref, pr=request.pr, source=request.source),
+    )
+    return recipe.plan(context)
+
+
+def _detected(host: Host | None) -> tuple[str, ...]:
+    from buildkit.gpu.detect import detect
+
+    host = host or detect()
+    if not host.targets:
+        raise InputError(
+            f"There is no AMD GPU here to take the target from. {host.problem or ''}".strip(),
+            "Name it: --arch gfx908 for an MI100, --arch gfx906 for an MI50.",
+        )
+    progress.note(f"Found {', '.join(host.targets)}.")
+    return targets.parse(host.targets)

@@ -1,0 +1,24 @@
+"""ccache, set up so that a compile is recognised from any work folder or home."""
+
+from buildkit import home
+from buildkit.toolchain.model import Rocm, Toolchain
+
+_LANGUAGES = ("C", "CXX", "HIP")
+
+
+def cmake_options(rocm: Rocm) -> dict[str, str]:
+    if not rocm.ccache:
+        return {}
+    return {f"CMAKE_{language}_COMPILER_LAUNCHER": str(rocm.ccache) for language in _LANGUAGES}
+
+
+def environment(toolchain: Toolchain) -> dict[str, str]:
+    folder = home.folder("ccache")
+    return {
+        "CCACHE_DIR": str(folder),
+        "CCACHE_CONFIGPATH": str(folder / "ccache.conf"),  # and so not the host's
+        "CCACHE_BASEDIR": str(home.root()),
+        "CCACHE_NOHASHDIR": "1",
+        # The clang program is a stub: the compiler is in libraries that ccache would not look at.
+        "CCACHE_COMPILERCHECK": f"string:{toolchain.id}",
+    }

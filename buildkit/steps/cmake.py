@@ -1,0 +1,146 @@
+"""A build with CMake, Ninja and ccache."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit import files, process
+from buildkit.errors import BuildError, InputError, did_you_mean
+from buildkit.plan import Component, Job, Step
+from buildkit.request import merged
+from buildkit.steps import ccache
+from buildkit.toolchain.model import Rocm, Toolchain
+from buildkit.toolchain.prepare import prepare
+
+_RELOCATABLE = {
+    "CMAKE_BUILD_TYPE": "Release",
+    "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
+    "CMAKE_INSTALL_RPATH": "$ORIGIN;$ORIGIN/../lib",
+    "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",  # one name a library: wheels hold no links
+    "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
+}
+_NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+_UNUSED = re.compile(r"variables were not used by the project:\s*\n((?:[ \t]+\S+\n)+)")
+
+
+@dataclass(frozen=True)
+class CMakeBuild(Step):
+    tree: Component
+    toolchain: Toolchain
+    options: Mapping[str, str]
+    goals: tuple[str, ...]
+    """The CMake targets to build."""
+    outputs: tuple[tuple[str, str], ...]
+    """A pattern in the build folder, and the folder that its files go to. The first match wins."""
+    targets: tuple[str, ...] = ()
+    """The GPU targets. None for host code."""
+    subfolder: str = ""
+    optional_goals: tuple[tuple[str, ...], ...] = ()
+    """Goals that not every version has, each with the names that it has had."""
+    overlays: tuple[Component, ...] = ()
+    """Components whose files are laid over the tree."""
+    must_use: tuple[str, ...] = ()
+    """The user's options. It is an error if CMake never looks at one."""
+
+    def run(self, job: Job) -> None:
+        rocm = prepare(self.toolchain, self.targets)
+        source, build = job.work / "src", job.work / "build"
+        if not source.exists():
+            with files.atomically(source) as draft:
+                for layer in (self.tree, *self.overlays):
+                    files.copy_tree(job.path(layer), draft)
+        env = self._environment(job, rocm)
+        self._configure(job, rocm, env, source / self.subfolder, build)
+        self._compile(job, env, build)
+        self._collect(job, build)
+
+    def _environment(self, job: Job, rocm: Rocm) -> dict[str, str]:
+        scratch = job.work / "tmp"
+        scratch.mkdir(exist_ok=True)
+        own = {
+            "HOME": str(scratch),
+            "TMPDIR": str(scratch),
+            "GIT_CEILING_DIRECTORIES": str(job.work),  # no version from a repository around us
+        }
+        return rocm.environment() | ccache.environment(self.toolchain) | own
+
+    def _configure(
+        self, job: Job, rocm: Rocm, env: dict[str, str], source: Path, build: Path
+    ) -> None:
+        configured = job.work / "configured"
+        if configured.exists():
+            return
+        if not (source / "CMakeLists.txt").exists():
+            raise InputError(
+                "The source has no CMakeLists.txt at its top.",
+                "Point --source at the top folder of the project.",
+            )
+        options = _RELOCATABLE | rocm.cmake_options() | ccache.cmake_options(rocm)
+        options["CMAKE_MAKE_PROGRAM"] = str(process.own_program("ninja"))
+        if self.targets:
+            options["CMAKE_HIP_ARCHITECTURES"] = ";".join(self.targets)
+        for language in ("C", "CXX", "HIP"):
+            options[f"CMAKE_{language}_FLAGS"] = f'"-ffile-prefix-map={job.work}=.."'
+        options = merged(options, self.options)
+        files.remove(build)  # CMake reports unused options only the first time
+        cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source, "-B", build]
+        result = job.run([*cmake, *(f"-D{k}={v}" for k, v in options.items())], env=env)
+        if "The HIP compiler identification is unknown" in result.stdout:
+            raise BuildError(
+                "CMake could not run the HIP compiler.",
+                "Check any -D CMAKE_HIP_FLAGS, or try `--toolchain debian`.",
+                job.log,
+            )
+        self._refuse_unused(result.stderr, build)
+        configured.touch()
+
+    def _refuse_unused(self, cmake_warnings: str, build: Path) -> None:
+        unused = sorted(unused_options(cmake_warnings) & set(self.must_use))
+        if not unused:
+            return
+        cache = (build / "CMakeCache.txt").read_text(errors="replace")
+        known = re.findall(r"^(\w+):(?:BOOL|STRING)=", cache, re.MULTILINE)
+        hint = did_you_mean(unused[0], known)
+        raise InputError(
+            f"CMake never used {', '.join(unused)}, so the build would not be what you asked for.",
+            f"{hint if hint.startswith('Did') else 'Remove it.'} --allow-unused builds anyway.",
+        )
+
+    def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
+        ninja = process.own_program("ninja")
+        goals = list(self.goals)
+        if self.optional_goals:
+            listing = process.run([ninja, "-t", "targets", "all"], cwd=build).stdout
+            known = {line.rpartition(": ")[0] for line in listing.splitlines()}
+            for names in self.optional_goals:
+                if name := next((name for name in names if name in known), None):
+                    goals.append(name)
+                else:
+                    job.notes.append(f"{names[0]} is left out: this source does not build it.")
+
+        def follow(line: str) -> None:
+            if status := _NINJA_STATUS.match(line):
+                job.advance(int(status[1]), int(status[2]))
+
+        job.run([ninja, "-j", str(job.parallel_jobs), *goals], cwd=build, env=env, on_line=follow)
+
+    def _collect(self, job: Job, build: Path) -> None:
+        destinations: dict[Path, str] = {}
+        for pattern, folder in self.outputs:
+            for path in build.glob(pattern):
+                destinations.setdefault(path, folder)
+        if not destinations:
+            raise BuildError(
+                f"The build made none of {', '.join(pattern for pattern, _ in self.outputs)}.",
+                "Check that --source is the project that this recipe builds.",
+                job.log,
+            )
+        for path, folder in destinations.items():
+            if path.is_file():
+                files.copy_writable(path.resolve(), job.out / folder / path.name)
+
+
+def unused_options(cmake_warnings: str) -> set[str]:
+    listing = _UNUSED.search(cmake_warnings)
+    return set(listing[1].split()) if listing else set()

@@ -1,0 +1,104 @@
+"""The ROCm runtime for some targets, copied out of a toolchain so that no host needs ROCm."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit import files
+from buildkit.artifact import layout
+from buildkit.errors import ToolchainError
+from buildkit.plan import Job, Step
+from buildkit.toolchain.model import Rocm, Toolchain
+from buildkit.toolchain.prepare import prepare
+
+# HIP opens comgr only at run time, so no library's list of needs has it.
+ROCM_LIBRARIES = ("libamdhip64.so", "libamd_comgr.so", "librocblas.so", "libhipblas.so")
+_HOST_LIBRARY_DIRS = tuple(map(Path, ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")))
+_LICENCE_FILES = ("copyright", "LICENSE*", "COPYING*")
+# Libraries whose package is not named after them.
+_PACKAGE_NAMES = {"z": "zlibg", "crypto": "ssl", "amdhip": "hip"}
+
+
+@dataclass(frozen=True)
+class Runtime(Step):
+    toolchain: Toolchain
+    targets: tuple[str, ...]
+    libraries: tuple[str, ...] = ROCM_LIBRARIES
+    """These, and all that they need."""
+
+    def run(self, job: Job) -> None:
+        from buildkit.artifact import elf
+        from buildkit.toolchain import rocblas
+
+        rocm = prepare(self.toolchain, self.targets)
+        libraries = _with_dependencies(rocm, self.libraries)
+        wanted = {f"{layout.RUNTIME_LIBRARIES}/{name}": path for name, path in libraries.items()}
+        for path, name in rocblas.tensile_files(rocm, self.targets):
+            wanted[f"{layout.RUNTIME_TENSILE}/{name}"] = path
+        for path, name in rocblas.kpack_files(rocm, self.targets):
+            wanted[f"{layout.RUNTIME_LIBRARIES}/{name}"] = path
+        roots = rocm.data_roots if rocm.sysroot else (*rocm.data_roots, rocm.prefix, Path("/usr"))
+        for root in reversed(roots):
+            wanted |= {layout.RUNTIME_CARD_NAMES: p for p in root.glob("share/libdrm/amdgpu.ids")}
+        licensed = list(libraries)
+        if rocm.glibc:
+            licensed.append("libc.so.6")
+            for name in layout.GLIBC_LIBRARIES:
+                wanted[f"{layout.RUNTIME_GLIBC}/{name}"] = rocm.glibc / name
+        for library in licensed:
+            if licence := _licence(library, roots):
+                wanted[f"{layout.RUNTIME}/{layout.LICENCES}/{library}.txt"] = licence
+            else:
+                job.notes.append(f"The toolchain has no licence text for {library}.")
+        for done, (name, path) in enumerate(wanted.items()):
+            job.advance(done, len(wanted))
+            files.copy_writable(path.resolve(), job.out / name)
+        job.facts["libraries"] = list(libraries)
+        job.facts["glibc"] = elf.glibc_floor(list(libraries.values()))
+
+
+def _with_dependencies(rocm: Rocm, names: Iterable[str]) -> dict[str, Path]:
+    """Libraries by the name that the loader asks for, each after those that it needs."""
+    from buildkit.artifact import elf
+
+    folders = rocm.library_dirs if rocm.sysroot else (*rocm.library_dirs, *_HOST_LIBRARY_DIRS)
+    found: dict[str, Path] = {}
+    seen = set(layout.GLIBC_LIBRARIES)
+
+    def visit(name: str) -> None:
+        if name in seen:
+            return
+        seen.add(name)
+        candidates = (p for folder in folders for p in sorted(folder.glob(f"{name}*")))
+        path = next((p for p in candidates if p.is_file()), None)
+        library = elf.read(path) if path else None
+        if not (path and library):
+            raise ToolchainError(
+                f"The runtime needs {name}, which the toolchain at {rocm.prefix} lacks.",
+                "Install it, or build with `--toolchain debian` or `--runtime system`.",
+            )
+        for needed in library.needed:
+            visit(needed)
+        found.setdefault(library.soname or name, path)
+
+    for name in names:
+        visit(name)
+    return found
+
+
+def _licence(library: str, roots: Iterable[Path]) -> Path | None:
+    own = _letters(library.partition(".so")[0])
+    names = (own, _PACKAGE_NAMES.get(own))
+    for root in roots:
+        for package in sorted([*root.glob("share/doc/*"), *root.glob("share/licenses/*")]):
+            if _letters(package.name) in names:
+                texts = (path for pattern in _LICENCE_FILES for path in package.glob(pattern))
+                if text := next((path for path in texts if path.is_file()), None):
+                    return text
+    return None
+
+
+def _letters(name: str) -> str:
+    """What a library and its package have in common: libamd_comgr and libamd-comgr3, say."""
+    return re.sub(r"^lib|t64$|[^a-z]", "", name.lower())

@@ -1,0 +1,69 @@
+"""What changes about a build, kept beside its entries: its wheels, last use and last verdict."""
+
+from contextlib import suppress
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from buildkit import files, home
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Build:
+    key: str
+    """The key of the artifact's entry."""
+    recipe: str
+    version: str
+    targets: list[str]
+    wheels: list[str]
+    """The keys of the entries that hold its wheels."""
+    last_used: str
+
+
+def record(key: str, recipe: str, version: str, targets: list[str], wheels: list[str]) -> None:
+    """Note that a build was asked for now. Wheels of earlier requests stay on record."""
+    earlier = get(key)
+    all_wheels = list(dict.fromkeys([*wheels, *(earlier.wheels if earlier else ())]))
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    build = Build(key, recipe, version, targets, all_wheels, now)
+    files.write_json(_path("builds", key), {"format": FORMAT, **asdict(build)})
+
+
+def get(key: str) -> Build | None:
+    found = _read(_path("builds", key))
+    with suppress(KeyError):
+        return Build(**{field.name: found[field.name] for field in fields(Build)})
+    return None
+
+
+def all_builds() -> list[Build]:
+    """The most recently used first."""
+    found = (get(path.stem) for path in home.folder("builds").glob("*.json"))
+    return sorted(filter(None, found), key=lambda build: build.last_used, reverse=True)
+
+
+def record_validation(key: str, validation: dict[str, Any]) -> None:
+    files.write_json(_path("verdicts", key), {"format": FORMAT, **validation})
+
+
+def last_validation(key: str) -> dict[str, Any]:
+    """As given to `record_validation`, or empty."""
+    return _read(_path("verdicts", key))
+
+
+def forget(key: str) -> None:
+    for kind in ("builds", "verdicts"):
+        _path(kind, key).unlink(missing_ok=True)
+
+
+def _path(kind: str, key: str) -> Path:
+    return home.root() / kind / f"{key}.json"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with suppress(FileNotFoundError, files.DamagedRecordError):
+        return files.read_record(path, FORMAT)
+    return {}

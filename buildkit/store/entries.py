@@ -1,0 +1,139 @@
+"""Entries: one folder for each component, which appears whole and never changes.
+
+store/format.json
+store/<key>/entry.json
+store/<key>/files/
+"""
+
+import re
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from buildkit import files, home
+from buildkit.artifact import contents
+from buildkit.errors import InputError
+
+FORMAT = 1
+KEY_LENGTH = 20
+_KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
+_SHORTEST_PREFIX = 4
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    name: str
+    created: str
+    """When it was first stored: ISO 8601, in UTC."""
+    inputs: dict[str, Any]
+    needs: list[str]
+    facts: dict[str, Any]
+    """What the step found out, such as the hash of a download."""
+    notes: list[str]
+    """What the user should be told each time that it is used."""
+    files: contents.Contents
+
+    @property
+    def path(self) -> Path:
+        return folder(self.key) / "files"
+
+    @property
+    def size(self) -> int:
+        return sum(file["size"] for file in self.files.values())
+
+    def damage(self, *, quick: bool = False) -> list[str]:
+        return contents.differences(self.path, self.files, quick=quick)
+
+
+def root() -> Path:
+    """The store's folder, once its format is known to be one that this version reads."""
+    marker = home.root() / "store/format.json"
+    if marker.exists():
+        files.read_record(marker, FORMAT)
+    else:
+        files.write_json(marker, {"format": FORMAT})
+    return marker.parent
+
+
+def folder(key: str) -> Path:
+    return root() / key
+
+
+def in_use() -> AbstractContextManager[None]:
+    """Hold this while relying on entries: nothing is collected meanwhile."""
+    return home.lock("store", "the store", shared=True)
+
+
+def stored_keys() -> list[str]:
+    return sorted(path.name for path in root().iterdir() if _KEY.fullmatch(path.name))
+
+
+def full_key(prefix: str) -> str:
+    """The stored key that starts with what the user typed."""
+    prefix = prefix.strip().lower()
+    matches = [
+        key for key in stored_keys() if key.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX
+    ]
+    if len(matches) != 1:
+        raise InputError(
+            f"{len(matches) or 'No'} keys in the store start with {prefix!r}.",
+            f"Give at least {_SHORTEST_PREFIX} characters of a key from `buildkit cache list`.",
+        )
+    return matches[0]
+
+
+def read(entry_folder: Path) -> Entry | None:
+    """The entry that a folder describes, or None if its record is missing or damaged."""
+    try:
+        record = files.read_record(entry_folder / "entry.json", FORMAT)
+        return Entry(**{field.name: record[field.name] for field in fields(Entry)})
+    except (FileNotFoundError, files.DamagedRecordError, KeyError):
+        return None
+
+
+def get(key: str) -> Entry | None:
+    return read(folder(key))
+
+
+def whole(key: str) -> Entry | None:
+    """The entry, if it is there and none of its files is missing or cut short."""
+    entry = get(key)
+    return entry if entry and not entry.damage(quick=True) else None
+
+
+def add(
+    draft: Path,
+    *,
+    key: str,
+    name: str,
+    inputs: dict[str, Any],
+    needs: list[str],
+    facts: dict[str, Any],
+    notes: list[str],
+) -> Entry:
+    """Describe what is in `draft`/files, and move `draft` into the store."""
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    described = contents.describe(draft / "files")
+    entry = Entry(key, name, created, inputs, needs, facts, notes, described)
+    files.write_json(draft / "entry.json", {"format": FORMAT, **asdict(entry)})
+    adopt(draft, key)
+    return entry
+
+
+def adopt(draft: Path, key: str) -> None:
+    """Move a complete entry folder into the store. The caller holds the key's lock."""
+    for path in files.walk(draft / "files"):
+        if not path.is_symlink():
+            # Artifacts share files by hard link, so one stray write would spoil several.
+            path.chmod(0o555 if path.stat().st_mode & 0o100 else 0o444)
+    discard(key)
+    draft.rename(folder(key))
+
+
+def discard(key: str) -> None:
+    # The record goes first: without it, what a crash leaves behind counts as absent.
+    (folder(key) / "entry.json").unlink(missing_ok=True)
+    files.remove(folder(key))
