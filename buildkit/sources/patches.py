@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 LIMIT_MB = 20
 _DIFF_START = re.compile(r"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
-_FIELDS = ("reason", "versions", "targets", "for")
+_FIELDS = ("reason", "versions", "targets", "for", "applies")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Patch:
     name: str
     content: bytes = field(repr=False)
     reason: str = ""
+    optional: bool = False
+    """Whether to pass over it in a tree that lacks the lines it changes."""
 
     @property
     def diff(self) -> str:
@@ -64,7 +66,8 @@ def builtin(
             and (not wanted_targets or wanted_targets & processors)
             and (label or "").lower() in (_words(header.get("for", "")) or {""})
         ):
-            chosen.append(Patch(file.name, content, header["reason"]))
+            optional = header.get("applies", "").lower() == "where it fits"
+            chosen.append(Patch(file.name, content, header["reason"], optional))
     return tuple(chosen)
 
 
@@ -79,15 +82,25 @@ def from_file(path: Path) -> Patch:
     return patch
 
 
-def apply(patches: Iterable[Patch], tree: Path, subfolder: str = "") -> None:
-    """Apply all of the patches or none. Each may be written against `tree` or its `subfolder`."""
+def apply(patches: Iterable[Patch], tree: Path, subfolder: str = "") -> list[Patch]:
+    """Apply all of the patches that must be, or none, and return those applied.
+
+    Each may be written against `tree` or its `subfolder`.
+    """
     from buildkit.sources import diffs
     from buildkit.sources.patching import Edits
 
-    edits = Edits(tree)
+    edits, applied = Edits(tree), []
     for patch in patches:
-        edits = edits.after(patch.name, diffs.parse(patch.name, patch.diff), subfolder)
+        changes = diffs.parse(patch.name, patch.diff)
+        try:
+            edits = edits.after(patch.name, changes, subfolder)
+            applied.append(patch)
+        except PatchError:
+            if not patch.optional:
+                raise
     edits.save()
+    return applied
 
 
 def _split(content: bytes) -> tuple[str, str]:

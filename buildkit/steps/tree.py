@@ -21,8 +21,8 @@ class PatchedTree(Step):
     def run(self, job: Job) -> None:
         job.out.rmdir()
         self.source.copy_to(job.out)
-        apply(self.patches, job.out, self.subfolder)
-        job.facts["patches"] = [patch.name for patch in self.patches]
+        applied = apply(self.patches, job.out, self.subfolder)
+        job.facts["patches"] = [patch.name for patch in applied]
 
 
 @dataclass(frozen=True)
