@@ -30,6 +30,20 @@ RUNTIME_OPTION = Option(
 )
 
 
+def parse_options(words: Iterable[str]) -> dict[str, str]:
+    """A recipe's own options from `NAME=VALUE`. The last value of a name counts."""
+    options = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (name.strip() and equals):
+            raise InputError(
+                f"{word!r} does not set an option.",
+                "Write NAME=VALUE. `buildkit recipes` lists each recipe's options.",
+            )
+        options[name.strip().lower()] = value
+    return options
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str

@@ -1,16 +1,158 @@
-"""Finding recipes."""
+"""Finding recipes: in the user's folder, then among entry points. Only the one asked for loads."""
 
-from buildkit.errors import InputError, did_you_mean
-from buildkit.recipe import Recipe
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from buildkit import config, progress, text
+from buildkit.config.load import find as find_config
+from buildkit.errors import BuildkitError, InputError, did_you_mean
+from buildkit.plan import Plan
+from buildkit.recipe import Context, Recipe
+from buildkit.validate.model import Check, Checker, Subject
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 ENTRY_POINT_GROUP = "buildkit.recipes"
+BUILT_IN = "built-in"
+_OWN_PACKAGE = "buildkit_recipes."
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    origin: str
+    """`built-in`, a file, or an entry point's module."""
+    recipe: Recipe | None
+    problem: str | None = None
+    """Why there is no recipe."""
 
 
 def find(name: str) -> Recipe:
+    wanted = _normal(name)
+    if path := _in_folder().get(wanted):
+        return _load(wanted, path)
+    installed = _installed()
+    if wanted not in installed:
+        advice = did_you_mean(name, [*_in_folder(), *installed])
+        raise InputError(f"There is no recipe named {name!r}.", advice)
+    return _load(wanted, installed[wanted])
+
+
+def listing() -> list[Listed]:
+    """Every recipe by name, the broken ones too."""
+    found = []
+    for name, place in sorted({**_installed(), **_in_folder()}.items()):
+        try:
+            found.append(Listed(name, _origin(place), _load(name, place)))
+        except BuildkitError as error:
+            found.append(Listed(name, _origin(place), None, error.cause))
+    return found
+
+
+def _normal(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def _installed() -> dict[str, "EntryPoint"]:
     from importlib.metadata import entry_points
 
-    known = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in known.names:
-        raise InputError(f"There is no recipe named {name!r}.", did_you_mean(name, known.names))
-    recipe: Recipe = known[name].load()
-    return recipe
+    return {_normal(point.name): point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _in_folder() -> dict[str, Path]:
+    if not (setting := config.load().recipes_folder):
+        return {}
+    config_file = None if os.environ.get("BUILDKIT_RECIPES_FOLDER") else find_config()
+    folder = (config_file.parent if config_file else Path()).absolute()
+    folder /= os.path.expanduser(setting)  # noqa: PTH111 (it never raises)
+    try:
+        paths = sorted(folder.iterdir())
+    except OSError as error:
+        progress.note(f"Not using the recipes folder {folder}: {error.strerror}.")
+        return {}
+    return {
+        _normal(path.stem): path
+        for path in paths
+        if path.suffix.lower() == ".py" and not path.name.startswith((".", "_"))
+    }
+
+
+def _origin(place: "Path | EntryPoint") -> str:
+    if isinstance(place, Path):
+        return str(place)
+    return BUILT_IN if place.module.startswith(_OWN_PACKAGE) else place.module
+
+
+def _load(name: str, place: "Path | EntryPoint") -> Recipe:
+    origin = _origin(place)
+    with _blaming(name, origin):
+        recipe = _run_file(place) if isinstance(place, Path) else place.load()
+    if not isinstance(recipe, Recipe):
+        raise InputError(
+            f"{origin} does not define the recipe {name}.",
+            "It must set RECIPE to a buildkit.recipe.Recipe.",
+        )
+    if _normal(str(recipe.name)) != name:
+        # An artifact finds its checks again by the name in its manifest.
+        raise InputError(
+            f"The recipe {name} ({origin}) calls itself {recipe.name!r}.",
+            "Make the two names the same.",
+        )
+    if origin == BUILT_IN:
+        return recipe
+    with _blaming(name, origin):
+        return _guarded(recipe, origin)
+
+
+def _run_file(path: Path) -> object:
+    module = ModuleType(f"buildkit_user_recipe_{path.stem}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look for it there
+    exec(compile(text.read(path, "recipe", limit_mb=1), path, "exec"), vars(module))
+    return vars(module).get("RECIPE")
+
+
+def _guarded(recipe: Recipe, origin: str) -> Recipe:
+    """The same recipe, with a slip in its plan or its checks reported as its own."""
+
+    def plan(context: Context) -> Plan:
+        with _blaming(recipe.name, origin):
+            made = recipe.plan(context)
+            if not isinstance(made, Plan):
+                raise TypeError("its plan function must return context.plan(...)")
+            _ = made.components  # works out each key, which refuses what cannot enter one
+            return made
+
+    def guard(checker: Checker) -> Checker:
+        def check(subject: Subject) -> Iterator[Check]:
+            with _blaming(recipe.name, origin):
+                yield from checker(subject)
+
+        return check
+
+    return replace(recipe, plan=plan, checks=tuple(map(guard, recipe.checks)))
+
+
+@contextmanager
+def _blaming(name: str, origin: str) -> Iterator[None]:
+    try:
+        yield
+    except BuildkitError:
+        raise
+    except Exception as error:
+        import traceback
+
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == origin]
+        where = f"{origin}, line {lines[-1]}" if lines else origin
+        raise InputError(
+            f"The recipe {name} ({where}) is broken: {type(error).__name__}: {error}.",
+            "Correct it or remove it. Other recipes are not affected.",
+        ) from error
