@@ -1,0 +1,1 @@
+"""Fitting a wheel to the torch of a Python environment."""
