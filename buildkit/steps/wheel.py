@@ -1,0 +1,157 @@
+"""One of our wheels: named after its payload, truly tagged, and pinned to its fellows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from buildkit import files
+from buildkit.artifact import layout
+from buildkit.plan import Component, Job, Step
+from buildkit.steps.overlay import Overlay
+from buildkit.wheels import versions
+
+if TYPE_CHECKING:
+    from buildkit.wheels.metadata import Fields
+
+
+@dataclass(frozen=True)
+class Project:
+    """What a wheel says of itself when no build back end has made it."""
+
+    name: str
+    version: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Wheel(Step):
+    """Leaves one wheel. Its facts are `wheel` (the file's name), `project` and `version`."""
+
+    payload: Component
+    """Its key and the time at which it was stored go into the version."""
+    targets: tuple[str, ...]
+    rocm: str
+    """The ROCm version, or "" if any will do."""
+    base: Component | Project | None = None
+    """A component that holds the wheel to start from, or a new project. By default the payload."""
+    overlays: tuple[Overlay, ...] = ()
+    texts: Mapping[str, bytes] = field(default_factory=dict)
+    """More files, by their paths in the wheel."""
+    licences: tuple[Overlay, ...] = ()
+    """Placed in the .dist-info/licenses folder."""
+    pins: tuple[Component, ...] = ()
+    """Other wheels of ours, each required at exactly its version."""
+    requires: tuple[str, ...] = ()
+    """Each replaces any requirement on the same project."""
+    drops: tuple[str, ...] = ()
+    """Projects that are no longer required."""
+    provided: tuple[str, ...] = ()
+    """Patterns for libraries that required wheels bring. Those in `pins` need none."""
+
+    def run(self, job: Job) -> None:
+        from buildkit.wheels import archive
+        from buildkit.wheels.metadata import Fields, edit_requirements
+
+        root = job.work / "wheel"
+        files.remove(root)
+        dist_info = self._start(job, root)
+        for overlay in self.overlays:
+            _place(job, overlay, root)
+        for name, content in self.texts.items():
+            with files.atomically(root / name) as draft:
+                draft.write_bytes(content)
+        for overlay in self.licences:
+            _place(job, overlay, dist_info / "licenses")
+        self.adjust(job, root, dist_info)
+
+        metadata = Fields.read(dist_info / "METADATA")
+        pinned = [job.entry(pin).facts for pin in self.pins]
+        pins = [f"{facts['project']}=={facts['version']}" for facts in pinned]
+        edit_requirements(metadata, add=[*self.requires, *pins], drop=self.drops)
+        _list_licences(metadata, dist_info / "licenses")
+        project = metadata.get("Name")[0]
+        version = versions.with_local(metadata.get("Version")[0], self._local_version(job, pins))
+        metadata.set("Version", version)
+        metadata.write(dist_info / "METADATA")
+        brought = [library for facts in pinned for library in facts["libraries"]]
+        tag = _retag(dist_info, [*self.provided, *brought])
+
+        stem = versions.stem(project, version)
+        if (data := dist_info.with_suffix(".data")).exists():
+            data.rename(root / f"{stem}.data")
+        wheel = job.out / f"{stem}-{tag}.whl"
+        archive.pack(dist_info.rename(root / f"{stem}.dist-info"), wheel, job.advance)
+        libraries = [path.name for path in files.walk(root) if ".so" in path.suffixes]
+        job.facts.update(
+            wheel=wheel.name, project=project, version=version, pins=pins, libraries=libraries
+        )
+
+    def adjust(self, job: Job, root: Path, dist_info: Path) -> None:
+        """A subclass's turn with the files. Replace them, never write to them: they are links."""
+
+    def _start(self, job: Job, root: Path) -> Path:
+        from buildkit.wheels import archive
+        from buildkit.wheels.metadata import Fields
+
+        base = self.base or self.payload
+        if isinstance(base, Component):
+            (wheel,) = job.path(base).glob("*.whl")
+            return archive.unpack(wheel, root)
+        dist_info = root / "new.dist-info"
+        metadata = Fields("Metadata-Version: 2.4")
+        metadata.set("Name", base.name)
+        metadata.set("Version", base.version)
+        metadata.set("Summary", base.summary)
+        metadata.set("Description-Content-Type", "text/plain")
+        metadata.body = f"{base.summary}\n"
+        metadata.write(dist_info / "METADATA")
+        Fields("Wheel-Version: 1.0\nGenerator: buildkit\nTag: py3-none-any").write(
+            dist_info / "WHEEL"
+        )
+        return dist_info
+
+    def _local_version(self, job: Job, pins: list[str]) -> str:
+        from buildkit.wheels import archive
+
+        # A key says how a component was made, which does not always settle its bytes.
+        contents = [job.entry(need).files for need in job.component.needs]
+        packing = files.digest([job.component.key, contents, pins, archive.COMPRESSOR])
+        payload = job.entry(self.payload)
+        return versions.local(payload.created, self.targets, self.rocm, payload.key, packing)
+
+
+def licences_of(component: Component) -> Overlay:
+    """The licences of an artifact, or those that `Context.licences` collects."""
+    return Overlay(component, folder=layout.LICENCES)
+
+
+def _place(job: Job, overlay: Overlay, folder: Path) -> None:
+    for path, name in overlay.files(job):
+        (folder / name).unlink(missing_ok=True)
+        files.link_or_copy(path, folder / name)
+
+
+def _list_licences(metadata: "Fields", folder: Path) -> None:
+    # Older metadata has no such field, and indexes refuse one that they do not expect.
+    if folder.exists() and [*map(int, metadata.get("Metadata-Version")[0].split("."))] >= [2, 4]:
+        names = (path.relative_to(folder).as_posix() for path in files.walk(folder))
+        metadata.set("License-File", *names)
+
+
+def _retag(dist_info: Path, provided: list[str]) -> str:
+    """Put the true platform into the WHEEL file, and return the tag for the file's name."""
+    from buildkit.wheels import tags
+    from buildkit.wheels.metadata import Fields
+
+    fields = Fields.read(dist_info / "WHEEL")
+    pairs = sorted({tuple(tag.split("-")[:2]) for tag in fields.get("Tag")})
+    platform = tags.platform(files.walk(dist_info.parent), provided)
+    if platform == tags.ANY and any(abi != "none" for _, abi in pairs):
+        platform = tags.NO_PROMISE  # no installer takes an ABI without a platform
+    fields.set("Tag", *(f"{python}-{abi}-{platform}" for python, abi in pairs))
+    fields.set("Root-Is-Purelib", "true" if platform == tags.ANY else "false")
+    fields.set("Build")
+    fields.write(dist_info / "WHEEL")
+    pythons, abis = (".".join(sorted(set(names))) for names in zip(*pairs, strict=True))
+    return f"{pythons}-{abis}-{platform}"

@@ -1,0 +1,1 @@
+"""Writing, naming and installing wheels."""
