@@ -1,11 +1,34 @@
-from dataclasses import dataclass
+"""The `[[matrix]]` and `[shared]` tables: what to keep built, and where machines share it."""
+
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Matrix:
-    pass
+    """One build for each `ref` and each `arch`. The keys mean what the flags of `build` do."""
+
+    recipe: str
+    ref: str | tuple[str, ...] = ()
+    arch: str | tuple[str, ...] = ()
+    source: str | None = field(default=None, repr=False)
+    toolchain: str | None = None
+    patches: tuple[str, ...] = ()
+    defines: dict[str, str | bool | int] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
+    plain: bool = False
+    wheels: bool = True
 
 
 @dataclass(frozen=True)
 class Shared:
-    pass
+    store: str | None = field(default=None, repr=False)
+    """A folder, or a URL that fsspec can open."""
+    publish: bool = True
+    """Whether what is built here goes to `store`."""
+    timeout: float = 60
+    """The seconds that `store` may take over one request, which moves at most a few MB."""
+    options: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Given to the fsspec back end."""
+    ccache_remote: str | None = field(default=None, repr=False)
+    """ccache's `remote_storage` setting."""
