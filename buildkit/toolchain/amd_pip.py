@@ -45,9 +45,9 @@ def unpack(folder: Path, wheels: Sequence[Path], sysroot_debs: Sequence[Path]) -
     )
     env = {**os.environ, "TMPDIR": str(scratch)}  # /tmp is often too small
     _run([*_PIP, "install", "--no-user", *offline, "--target", site, *wheels], folder, env)
-    _run([sys.executable, "-S", "-m", "rocm_sdk", "init"], site, env)
+    _run([sys.executable, "-S", "-m", "rocm_sdk", "init"], site, env | {"PYTHONPATH": str(site)})
     files.remove(scratch)
-    layout(folder)
+    layout(folder)  # fails now, and not at each build, if a part is missing
 
 
 def layout(folder: Path) -> Rocm:

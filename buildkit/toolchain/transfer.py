@@ -4,7 +4,10 @@ import io
 import json
 import shutil
 import tarfile
+import zlib
 from dataclasses import replace
+from gzip import BadGzipFile
+from lzma import LZMAError
 from pathlib import Path
 
 from buildkit import files, progress
@@ -15,6 +18,16 @@ from buildkit.toolchain.model import Toolchain
 
 _RECORD_LIMIT = 10**6
 _PACKAGES_LIMIT = 50 * 10**9
+# An export may have been compressed for the journey.
+_DAMAGE = (
+    tarfile.TarError,
+    ValueError,
+    RecursionError,
+    EOFError,
+    BadGzipFile,
+    LZMAError,
+    zlib.error,
+)
 
 
 def export(name: str, file: Path) -> Toolchain:
@@ -45,11 +58,12 @@ def import_(file: Path) -> Toolchain:
         raise InputError(f"Cannot read {file}: {error.strerror}.", "Check the path.") from error
     with stream, managed.changing():
         try:
-            with progress.step(f"Reading {file}"), tarfile.open(fileobj=stream, mode="r|*") as tar:
+            with progress.step(f"Reading {file}"), tarfile.open(fileobj=stream) as tar:
                 wanted = _read(tar)
-        except (tarfile.TarError, ValueError, RecursionError) as error:
+        except _DAMAGE as error:
+            reason = error if isinstance(error, ValueError) else "it is cut short, or no tar file"
             raise InputError(
-                f"{file} is not a whole toolchain export: {error}.",
+                f"{file} is not a whole toolchain export: {reason}.",
                 "Copy it again, or make a new one with `buildkit toolchain export`.",
             ) from error
         managed.adopt(wanted)
