@@ -10,6 +10,7 @@ from buildkit.validate.model import Check, Checker, Subject, failed, passed, ski
 _SHOWN = 5
 # hipBLAS opens rocSOLVER for these, and only when one is called.
 _SOLVER_CALL = re.compile(r"hipblas[SDCZ](getrf|getrs|getri|geqrf|gels)")
+_NO_ROCM = re.compile(r"lib(amdhip64|rocblas|hipblas)\.so[.\d]*(: cannot open| => not found)")
 _LOADED = re.compile(r"^\s+(\S+) => (.+) \(0x", re.MULTILINE)
 
 
@@ -46,7 +47,7 @@ def code_objects_in(libraries: list[Path], targets: list[str]) -> Check:
 
 def lacks_runtime(subject: Subject) -> bool:
     """Whether the artifact relies on an installed ROCm, and the machine has none that fits."""
-    return not _is_bundled(subject) and "libamdhip64" in " ".join(_unresolved(subject))
+    return not _is_bundled(subject) and any(map(_NO_ROCM.search, _unresolved(subject)))
 
 
 def libraries(subject: Subject) -> Iterator[Check]:
