@@ -1,5 +1,28 @@
+"""`buildkit explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from buildkit.cli.output import JsonFlag, emit
+
+_NOTHING = "No known failure was found in this log. `buildkit doctor` checks the machine itself."
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(explain)
+
+
+def explain(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log, or - for standard input.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Name the cause and the fix of the failures in a log, the root cause first."""
+    from dataclasses import asdict
+
+    from buildkit.doctor.explain import explain_file, for_people
+
+    findings = explain_file(log)
+    document = {"findings": [asdict(finding) for finding in findings]}
+    emit(document, as_json, lambda: for_people(findings) or _NOTHING)
