@@ -88,8 +88,9 @@ class Apt:
         files.remove(trusted)
         trusted.mkdir()
         # apt tells an armoured keyring from a binary one by its suffix.
-        if "-----BEGIN PGP" in (armour := text.decode(keys)):
-            (trusted / "debian.asc").write_text(armour, encoding="utf-8")
+        armour = [" ".join(line.split()) for line in text.decode(keys).splitlines()]
+        if "-----BEGIN PGP PUBLIC KEY BLOCK-----" in armour:
+            (trusted / "debian.asc").write_text("\n".join(armour) + "\n", encoding="utf-8")
         else:
             (trusted / "debian.gpg").write_bytes(keys)
         lines = (f"deb {archive.mirror} {suite} main\n" for suite in suites)

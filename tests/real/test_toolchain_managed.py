@@ -140,7 +140,7 @@ def test_a_package_with_the_wrong_hash_is_refused_and_a_damaged_download_replace
 
 def test_an_armoured_keyring_saved_on_windows_is_read(archive, key, tmp_path):
     saved = tmp_path / "my keys.txt"
-    saved.write_bytes(key.armoured.replace("\n", "\r\n").encode("utf-16"))
+    saved.write_bytes(key.armoured.replace("\n", "\N{NO-BREAK SPACE} \r\n").encode("utf-16"))
     assert toolchain("install", env={"BUILDKIT_DEBIAN_KEYRING": saved})["hip_version"] == "6.4.3"
 
 
