@@ -10,7 +10,7 @@ from buildkit.steps.cmake import CMakeBuild
 from buildkit.steps.web_ui import WebUi, find_node
 from buildkit.validate.llama import ladder
 
-from . import ggml, llama_wheels
+from . import ggml, llama_shortcuts, llama_wheels
 
 UPSTREAM = Upstream(
     sdist="llama-cpp-python",
@@ -84,8 +84,12 @@ def plan(context: Context) -> Plan:
         outputs=(*ggml.BACKENDS_IN_BIN, ("bin/*.so", "lib"), ("bin/*", "libexec")),
         overlays=(_web_ui(tree, subfolder),),
     )
-    parts = [Component("hip", hip), Component("cpu", cpu), Component("host", host)]
-    parts.append(context.licences(tree))
+    parts = [
+        Component("hip", llama_shortcuts.for_hip(context, hip)),
+        Component("cpu", cpu),
+        Component("host", llama_shortcuts.for_host(context, host)),
+        context.licences(tree),
+    ]
     runtime = None
     if context.options["runtime"] == "bundled":
         wanted = {"libssl.so.3": https, "librccl.so": is_on(options.get("GGML_HIP_RCCL", "OFF"))}

@@ -1,6 +1,6 @@
 """ccache, set up so that a compile is recognised from any work folder or home."""
 
-from buildkit import home
+from buildkit import config, home
 from buildkit.toolchain.model import Rocm, Toolchain
 
 _LANGUAGES = ("C", "CXX", "HIP")
@@ -14,6 +14,7 @@ def cmake_options(rocm: Rocm) -> dict[str, str]:
 
 def environment(toolchain: Toolchain) -> dict[str, str]:
     folder = home.folder("ccache")
+    remote = config.load().shared.ccache_remote
     return {
         "CCACHE_DIR": str(folder),
         "CCACHE_CONFIGPATH": str(folder / "ccache.conf"),  # and so not the host's
@@ -21,4 +22,5 @@ def environment(toolchain: Toolchain) -> dict[str, str]:
         "CCACHE_NOHASHDIR": "1",
         # The clang program is a stub: the compiler is in libraries that ccache would not look at.
         "CCACHE_COMPILERCHECK": f"string:{toolchain.id}",
+        **({"CCACHE_REMOTE_STORAGE": remote} if remote else {}),
     }

@@ -20,7 +20,7 @@ _RELOCATABLE = {
     "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",  # one name a library: wheels hold no links
     "CMAKE_POSITION_INDEPENDENT_CODE": "ON",
 }
-_NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] ")
+NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] (.*)")
 _UNUSED = re.compile(r"variables were not used by the project:\s*\n((?:[ \t]+\S+\n)+)")
 
 
@@ -82,7 +82,7 @@ class CMakeBuild(Step):
             options["CMAKE_HIP_ARCHITECTURES"] = ";".join(self.targets)
         for language in ("C", "CXX", "HIP"):
             options[f"CMAKE_{language}_FLAGS"] = f'"-ffile-prefix-map={job.work}=.."'
-        options = merged(options, self.options)
+        options = merged(options | self._own_options(job), self.options)
         files.remove(build)  # CMake reports unused options only the first time
         cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source, "-B", build]
         result = job.run([*cmake, *(f"-D{k}={v}" for k, v in options.items())], env=env)
@@ -94,6 +94,10 @@ class CMakeBuild(Step):
             )
         self._refuse_unused(result.stderr, build)
         configured.touch()
+
+    def _own_options(self, job: Job) -> dict[str, str]:
+        """What a subclass needs of CMake."""
+        return {}
 
     def _refuse_unused(self, cmake_warnings: str, build: Path) -> None:
         unused = sorted(unused_options(cmake_warnings) & set(self.must_use))
@@ -108,6 +112,13 @@ class CMakeBuild(Step):
         )
 
     def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
+        def follow(line: str) -> None:
+            if status := NINJA_STATUS.match(line):
+                job.advance(int(status[1]), int(status[2]))
+
+        job.run(self._ninja_command(job, build), cwd=build, env=env, on_line=follow)
+
+    def _ninja_command(self, job: Job, build: Path) -> list[str | Path]:
         ninja = process.own_program("ninja")
         goals = list(self.goals)
         if self.optional_goals:
@@ -118,12 +129,7 @@ class CMakeBuild(Step):
                     goals.append(name)
                 else:
                     job.notes.append(f"{names[0]} is left out: this source does not build it.")
-
-        def follow(line: str) -> None:
-            if status := _NINJA_STATUS.match(line):
-                job.advance(int(status[1]), int(status[2]))
-
-        job.run([ninja, "-j", str(job.parallel_jobs), *goals], cwd=build, env=env, on_line=follow)
+        return [ninja, "-j", str(job.parallel_jobs), *goals]
 
     def _collect(self, job: Job, build: Path) -> None:
         destinations: dict[Path, str] = {}
