@@ -1,5 +1,6 @@
 """The ROCm runtime for some targets, copied out of a toolchain so that no host needs ROCm."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ class Runtime(Step):
         for path, name in rocblas.tensile_files(rocm, self.targets):
             wanted[f"{layout.RUNTIME_TENSILE}/{name}"] = path
         for path, name in rocblas.kpack_files(rocm, self.targets):
-            wanted[f"{layout.RUNTIME_LIBRARIES}/{name}"] = path
+            wanted[os.path.normpath(f"{layout.RUNTIME_LIBRARIES}/{name}")] = path
         roots = rocm.data_roots if rocm.sysroot else (*rocm.data_roots, rocm.prefix, Path("/usr"))
         for root in reversed(roots):
             wanted |= {layout.RUNTIME_CARD_NAMES: p for p in root.glob("share/libdrm/amdgpu.ids")}

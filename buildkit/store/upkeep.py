@@ -55,7 +55,7 @@ def collect(older_than: timedelta, *, dry_run: bool = False) -> Removal:
         }
         leftovers = [
             path
-            for name in ("work", "logs")
+            for name in ("work", "logs", "downloads/archives", "downloads/git")
             for path in home.folder(name).iterdir()
             if path.lstat().st_mtime <= cutoff.timestamp()
         ]

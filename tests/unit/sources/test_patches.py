@@ -175,3 +175,16 @@ def test_a_wrong_header(tmp_path, header, message):
     write_tree(tmp_path, {"demo/0001-x.patch": header + diff("a")})
     with pytest.raises(PatchError, match=message):
         patches.builtin("demo", "1.0", [], tmp_path)
+
+
+def test_a_patch_that_applies_where_it_fits_is_passed_over_elsewhere(tmp_path):
+    (tmp_path / "shelf/demo").mkdir(parents=True)
+    (tmp_path / "shelf/demo/0001-fit.patch").write_text(
+        "Reason: test\nApplies: where it fits\n\n--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+new\n"
+    )
+    chosen = patches.builtin("demo", "master", (), tmp_path / "shelf")
+    (tmp_path / "file").write_text("other\n")
+    assert patches.apply(chosen, tmp_path) == []
+    (tmp_path / "file").write_text("old\n")
+    assert patches.apply(chosen, tmp_path) == list(chosen)
+    assert (tmp_path / "file").read_text() == "new\n"
