@@ -1,7 +1,7 @@
 """What a recipe is. Recipes declare; the engine executes."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Component, Plan
@@ -28,6 +28,11 @@ class Option:
 RUNTIME_OPTION = Option(
     "Carry the ROCm runtime, or use the installed one.", "bundled", ("bundled", "system")
 )
+TORCH_OPTIONS = {
+    "python": Option("The Python, or its venv, whose torch to fit."),
+    "torch-rocm": Option("The ROCm version of another machine's torch."),
+}
+"""For `buildkit.torchfit.fit.find_fit`. A path is never to be recorded in an artifact."""
 
 
 def parse_options(words: Iterable[str]) -> dict[str, str]:
@@ -90,6 +95,10 @@ class Context:
         targets = () if for_host else self.targets
         ours = patches.builtin(self.request.recipe, self.source.version, targets)
         return Component("source", PatchedTree(self.source, (*ours, *self.user_patches), subfolder))
+
+    def knowing(self, facts: Mapping[str, str]) -> "Context":
+        """With what the recipe has worked out among its options, for `artifact` to record."""
+        return replace(self, options={**self.options, **facts})
 
     def licences(self, tree: Component) -> Component:
         return Component("licences", Licences(tree, self.request.recipe))

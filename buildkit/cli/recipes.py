@@ -34,9 +34,12 @@ def flash_attn(
     backend: Annotated[
         str | None, typer.Option(help="auto (the default), triton or ck (Composable Kernel).")
     ] = None,
+    triton: Annotated[
+        str | None, typer.Option(metavar="V", help="Check with this Triton, not the environment's.")
+    ] = None,
 ) -> None:
     """Build a flash-attention wheel that fits the card and your torch."""
-    options = {"python": python, "torch-rocm": torch_rocm, "backend": backend}
+    options = {"python": python, "torch-rocm": torch_rocm, "backend": backend, "triton": triton}
     run(flags.request("flash-attn", options), flags)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from buildkit import process
 from buildkit.errors import InputError
 
-_DESCRIBE = Path(__file__).with_name("data") / "describe.py"
+DESCRIBE = Path(__file__).with_name("data") / "describe.py"
 _ADVICE = "Give --python the interpreter that runs your torch, such as .venv/bin/python."
 
 
@@ -47,7 +47,11 @@ def locate_python(python: Path | str) -> Path:
 def read_environment(python: Path) -> Environment:
     """Ask an interpreter, without importing its torch."""
     python = locate_python(python)
-    result = process.run([python, "-E", _DESCRIBE], cwd=Path("/"), timeout=30)
+    return described(python, process.run([python, "-E", DESCRIBE], cwd=Path("/"), timeout=60))
+
+
+def described(python: Path, result: process.Result) -> Environment:
+    """The environment of a Python, here or elsewhere, from its run of `DESCRIBE`."""
     try:
         # A start-up script may have printed something first.
         told = json.loads(result.stdout.splitlines()[-1])

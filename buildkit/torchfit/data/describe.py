@@ -4,6 +4,8 @@ import ast
 import json
 import re
 import sys
+from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -28,6 +30,16 @@ def constants(folder, file_name):
     return found
 
 
+def torch_versions(torch):
+    found = constants(torch, "version.py")
+    if torch and not {"__version__", "hip"} & set(found):  # a build that works them out
+        with suppress(Exception):
+            module = import_module("torch")
+            found = {name: getattr(module.version, name, None) for name in ("hip", "rocm", "cuda")}
+            found["__version__"] = str(module.__version__)
+    return {"__version__": packages().get("torch", "unknown"), **found} if torch else {}
+
+
 def packages():
     found = {}
     for folder in filter(Path.is_dir, map(Path, sys.path)):
@@ -47,7 +59,7 @@ def library_dirs(torch):
 torch = folder_of("torch")
 description = {
     "python": ".".join(map(str, sys.version_info[:3])),
-    "torch": constants(torch, "version.py"),
+    "torch": torch_versions(torch),
     "triton": constants(folder_of("triton"), "__init__.py").get("__version__"),
     "packages": packages(),
     "library_dirs": library_dirs(torch) if torch else [],

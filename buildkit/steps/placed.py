@@ -1,0 +1,32 @@
+"""Files that need no work, only a name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from buildkit import files
+from buildkit.plan import Component, Job, Step
+
+
+@dataclass(frozen=True)
+class Written(Step):
+    """A recipe's own files, such as a CMakeLists.txt to lay over a tree."""
+
+    contents: Mapping[str, bytes]
+
+    def run(self, job: Job) -> None:
+        for name, content in self.contents.items():
+            with files.atomically(job.out / name) as draft:
+                draft.write_bytes(content)
+
+
+@dataclass(frozen=True)
+class Renamed(Step):
+    """One file of a component, under each of some other paths."""
+
+    component: Component
+    path: str
+    names: tuple[str, ...]
+
+    def run(self, job: Job) -> None:
+        for name in self.names:
+            files.copy_writable(job.path(self.component) / self.path, job.out / name)

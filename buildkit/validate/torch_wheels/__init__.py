@@ -1,0 +1,1 @@
+"""Checks of wheels that run beside a torch."""
