@@ -7,6 +7,8 @@ import typer
 
 from buildkit import progress
 from buildkit.cli.output import JsonFlag, emit, table
+from buildkit.cli.verdict import On
+from buildkit.errors import InputError
 
 if TYPE_CHECKING:
     from buildkit.gpu.model import Host
@@ -21,14 +23,18 @@ def detect(
         Path | None,
         typer.Option(metavar="FILE", help="Read a saved output of rocminfo, not this machine."),
     ] = None,
+    on: On = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List this machine's GPUs, and the targets that a build would default to."""
     from dataclasses import asdict
 
     from buildkit.gpu.detect import detect
+    from buildkit.validate.runner import for_host
 
-    host = detect(rocminfo)
+    if rocminfo and on is not None:
+        raise InputError("--rocminfo and --on each name a machine.", "Give one of the two.")
+    host = detect(rocminfo) if rocminfo else for_host(on).host()
     if host.warning:
         progress.warn(host.warning)
     emit(asdict(host) | {"targets": host.targets}, as_json, lambda: _for_people(host))

@@ -14,13 +14,33 @@ def register(app: typer.Typer) -> None:
 
 def validate(
     artifact: Annotated[str, typer.Argument(help="A key, or an artifact's folder.")],
+    on: verdict.On = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="GGUF", help="Your own model. Default: a generated one.")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="ARTIFACT", help="Fail if slower than this build.")
+    ] = None,
+    all_ops: Annotated[
+        bool, typer.Option("--all-ops", help="Test every operation, however long it takes.")
+    ] = False,
+    python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The Python to check a torch package in.")
+    ] = None,
     require_gpu: verdict.RequireGpu = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check an artifact, on a GPU if there is one."""
     from buildkit.engine import validation
+    from buildkit.validate import runner
 
-    result = validation.validate(validation.locate(artifact))
+    result = validation.validate(
+        validation.locate(artifact),
+        {"python": python} if python else {},
+        runner.for_host(on),
+        settings=validation.chosen_settings(model, all_ops),
+        baseline=None if against is None else validation.locate(against),
+    )
     if require_gpu:
         result = result.requiring_gpu()
     emit(result.to_json(), as_json, lambda: verdict.describe(result))

@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Fail unless the checks ran on a GPU.")
 ]
+On = Annotated[
+    str | None, typer.Option(metavar="USER@HOST", help="Use that machine's GPUs, over ssh.")
+]
 
 _IN_WORDS = {
     "gpu-validated": "it ran on a GPU, and passed.",
-    "not-run-on-gpu": "it passed the checks that need no GPU, but it has not run on one. "
-    "Run `buildkit validate` where the card is.",
+    "not-run-on-gpu": "it passed the checks that need no GPU, but it is not proven on one. "
+    "Run `buildkit validate` where the card is, or add --on USER@HOST.",
     "failed": "do not use this build.",
 }
 

@@ -1,5 +1,6 @@
 """Checks, what they are run on, and the verdict that they add up to."""
 
+import signal
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any, Literal
 
 from buildkit import process
 from buildkit.artifact.manifest import Manifest
+from buildkit.config.validation import Validate
 from buildkit.gpu.model import Gpu
-from buildkit.validate.runner import Runner
+from buildkit.validate.runner import Runner, Watch
 
 Status = Literal["passed", "failed", "skipped"]
 Verdict = Literal["gpu-validated", "not-run-on-gpu", "failed"]
@@ -20,7 +22,7 @@ class Check:
     status: Status
     detail: str
     on_gpu: bool = False
-    """Whether it has proof that the artifact's own code ran on a GPU."""
+    """Whether it settles, for good or ill, that the artifact's own code works on a GPU."""
 
 
 def passed(name: str, detail: str, *, on_gpu: bool = False) -> Check:
@@ -37,8 +39,18 @@ def skipped(name: str, detail: str) -> Check:
 
 def failed_run(name: str, result: process.Result) -> Check:
     """A program crashed, hung or gave up."""
-    how = "ran out of time" if result.timed_out else f"ended with status {result.status}"
-    return failed(name, f"The program {how}:\n{result.tail()}")
+    return failed(name, f"The program {how_it_ended(result)}")
+
+
+def how_it_ended(result: process.Result) -> str:
+    """The rest of a sentence about a program that did not succeed, with its last output."""
+    if result.timed_out:
+        how = "ran out of time"
+    elif result.status < 0:
+        how = f"crashed ({signal.strsignal(-result.status)})"
+    else:
+        how = f"ended with status {result.status}"
+    return f"{how}:\n{result.tail()}"
 
 
 @dataclass(frozen=True)
@@ -49,7 +61,12 @@ class Validation:
     def verdict(self) -> Verdict:
         if any(check.status == "failed" for check in self.checks):
             return "failed"
-        return "gpu-validated" if any(check.on_gpu for check in self.checks) else "not-run-on-gpu"
+        return "gpu-validated" if self.on_gpu else "not-run-on-gpu"
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether the verdict was reached on a GPU."""
+        return any(check.on_gpu for check in self.checks)
 
     def requiring_gpu(self) -> "Validation":
         """The same, except that not having run on a GPU is a failure."""
@@ -71,9 +88,26 @@ class Subject:
     manifest: Manifest
     runner: Runner
     gpus: tuple[Gpu, ...]
-    """The runner's GPUs that the artifact was built for."""
+    """The runner's GPUs that the artifact was built for, and that are free."""
     options: Mapping[str, str] = field(default_factory=dict)
     """The recipe's options in this run, such as the Python to import a wheel in."""
+    settings: Validate = field(default_factory=Validate)
+    baseline: "Subject | None" = None
+    """The build in use, which this one must not be slower than."""
+
+    @property
+    def only_its_gpus(self) -> dict[str, str]:
+        """Variables that hide every GPU but `gpus`: integrated ones, busy ones, other targets."""
+        if not self.gpus:
+            return {}
+        return {
+            "ROCR_VISIBLE_DEVICES": ",".join(gpu.uuid or str(gpu.index) for gpu in self.gpus),
+            # HIP filters what ROCr has left, so the user's own list would now mean other cards.
+            "HIP_VISIBLE_DEVICES": ",".join(map(str, range(len(self.gpus)))),
+        }
+
+    def has(self, program: str) -> bool:
+        return f"bin/{program}" in self.manifest.files
 
     def run(
         self,
@@ -81,10 +115,12 @@ class Subject:
         *arguments: str | Path,
         env: Mapping[str, str] | None = None,
         timeout: float = 120,
+        watch: Watch | None = None,
     ) -> process.Result:
         """Run one of the artifact's programs."""
         command = [self.runner.place(self.folder) / "bin" / program, *arguments]
-        return self.runner.run(command, env=env, timeout=timeout)
+        env = {**self.only_its_gpus, **(env or {})}
+        return self.runner.run(command, env=env, timeout=timeout, watch=watch)
 
 
 Checker = Callable[[Subject], Iterable[Check]]
