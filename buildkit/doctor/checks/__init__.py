@@ -1,0 +1,1 @@
+"""Each check takes a Machine and yields findings."""
