@@ -1,10 +1,24 @@
 """The wheels of a llama.cpp build."""
 
+import sys
+from pathlib import Path
+
 from buildkit.plan import Component
 from buildkit.recipe import Context, Option
+from buildkit.sources import patches
+from buildkit.steps.hip_wheels import bindings_wheel, programs_wheel
+from buildkit.steps.pep517 import Pep517Build, Python
+from buildkit.steps.runtime_wheel import runtime_wheel
+from buildkit.steps.wheel import Project
 from buildkit.toolchain.model import Toolchain
 
 SLIM_OPTION = Option("Drop other targets' GPU code from the runtime wheel.", "no", ("no", "yes"))
+
+_BOUND_LIBRARIES = ("libggml*.so", "libllama.so", "libmtmd.so")
+_NO_BINDINGS = (
+    "There is no llama-cpp-python wheel: a bare llama.cpp source has no matching bindings. "
+    "For those, build a llama-cpp-python release, as in --ref latest."
+)
 
 
 def plan(
@@ -15,4 +29,31 @@ def plan(
     has_bindings: bool,
 ) -> tuple[list[Component], list[str]]:
     """The wheels, and notes on those that this build cannot have."""
-    return [], []
+    slim = context.options["slim"] == "yes"
+    shared = runtime_wheel(runtime, slim=slim) if runtime else None
+    build = (artifact, context.targets, toolchain.hip_version, shared)
+    summary = f"llama.cpp's programs for {', '.join(context.targets)}"
+    programs = Project("hip-buildkit-llama", context.source.version, summary)
+    wheels = [programs_wheel(programs, *build), *filter(None, [shared])]
+    notes = []
+    if has_bindings:
+        python_files = _python_files(context)
+        wheels.insert(0, bindings_wheel(python_files, "llama_cpp", _BOUND_LIBRARIES, *build))
+    else:
+        notes.append(_NO_BINDINGS)
+    if slim and not runtime:
+        notes.append("--slim does nothing here: with --runtime system there is no runtime wheel.")
+    return wheels, notes
+
+
+def _python_files(context: Context) -> Component:
+    step = Pep517Build(
+        context.tree("vendor/llama.cpp", for_host=True),
+        # scikit-build-core comes with buildkit, so that a build needs no network for it.
+        requirements=(),
+        python=Python(Path(sys.executable), {}),
+        config_settings={"wheel.cmake": "false"},
+        patches=patches.builtin("llama", context.source.version, (), label="bindings"),
+        leave_out=("vendor",),
+    )
+    return Component("bindings", step)

@@ -9,6 +9,7 @@ from pathlib import Path
 from buildkit import files, home, process
 from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.plan import Component, Job, Step
+from buildkit.sources.patches import Patch, apply
 from buildkit.steps.overlay import Overlay
 
 _FIRST_ZIP_DAY = "315532800"
@@ -38,11 +39,21 @@ class Pep517Build(Step):
     subfolder: str = ""
     python: Python | None = None
     """By default buildkit's own, without its packages."""
+    patches: tuple[Patch, ...] = ()
+    """For this wheel alone, so that a tree which is also compiled keeps its key."""
+    leave_out: tuple[str, ...] = ()
+    """Folders of the tree that the back end has no need of."""
 
     def run(self, job: Job) -> None:
         source = job.work / "src"
         files.remove(source)  # back ends write into the tree, and pack what they find there
-        files.copy_tree(job.path(self.tree), source)
+        unwanted = tuple(f"{folder}/" for folder in self.leave_out)
+        source.mkdir()
+        tree = job.entry(self.tree)
+        for file in tree.files:
+            if not file.startswith(unwanted):
+                files.copy_writable(tree.path / file, source / file)
+        apply(self.patches, source, self.subfolder)
         for overlay in self.overlays:
             for path, name in overlay.files(job):
                 files.copy_writable(path, source / name)

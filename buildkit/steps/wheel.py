@@ -9,6 +9,7 @@ from buildkit import files
 from buildkit.artifact import layout
 from buildkit.plan import Component, Job, Step
 from buildkit.steps.overlay import Overlay
+from buildkit.store import entries
 from buildkit.wheels import versions
 
 if TYPE_CHECKING:
@@ -66,22 +67,23 @@ class Wheel(Step):
         self.adjust(job, root, dist_info)
 
         metadata = Fields.read(dist_info / "METADATA")
-        pinned = [job.entry(pin).facts for pin in self.pins]
-        pins = [f"{facts['project']}=={facts['version']}" for facts in pinned]
+        pinned = [job.entry(pin) for pin in self.pins]
+        pins = [_requirement(entry) for entry in pinned]
         edit_requirements(metadata, add=[*self.requires, *pins], drop=self.drops)
         _list_licences(metadata, dist_info / "licenses")
         project = metadata.get("Name")[0]
         version = versions.with_local(metadata.get("Version")[0], self._local_version(job, pins))
         metadata.set("Version", version)
         metadata.write(dist_info / "METADATA")
-        brought = [library for facts in pinned for library in facts["libraries"]]
+        brought = [library for entry in pinned for library in entry.facts["libraries"]]
         tag = _retag(dist_info, [*self.provided, *brought])
 
         stem = versions.stem(project, version)
         if (data := dist_info.with_suffix(".data")).exists():
             data.rename(root / f"{stem}.data")
         wheel = job.out / f"{stem}-{tag}.whl"
-        archive.pack(dist_info.rename(root / f"{stem}.dist-info"), wheel, job.advance)
+        dist_info = dist_info.rename(root / f"{stem}.dist-info")
+        archive.pack(dist_info, wheel, job.advance, job.parallel_jobs)
         libraries = [path.name for path in files.walk(root) if ".so" in path.suffixes]
         job.facts.update(
             wheel=wheel.name, project=project, version=version, pins=pins, libraries=libraries
@@ -112,11 +114,11 @@ class Wheel(Step):
         return dist_info
 
     def _local_version(self, job: Job, pins: list[str]) -> str:
-        from buildkit.wheels import archive
+        from buildkit.wheels import deflate
 
         # A key says how a component was made, which does not always settle its bytes.
         contents = [job.entry(need).files for need in job.component.needs]
-        packing = files.digest([job.component.key, contents, pins, archive.COMPRESSOR])
+        packing = files.digest([job.component.key, contents, pins, deflate.IDENTITY])
         payload = job.entry(self.payload)
         return versions.local(payload.created, self.targets, self.rocm, payload.key, packing)
 
@@ -124,6 +126,22 @@ class Wheel(Step):
 def licences_of(component: Component) -> Overlay:
     """The licences of an artifact, or those that `Context.licences` collects."""
     return Overlay(component, folder=layout.LICENCES)
+
+
+def has_stale_pins(component: Component) -> bool:
+    """Whether a stored wheel pins another version than the store's, and must be packed again.
+
+    Machines that each made a component have it under one key, but stored at different times.
+    """
+    entry = entries.get(component.key)
+    if not (entry and isinstance(component.step, Wheel)):
+        return False
+    pinned = (entries.get(pin.key) for pin in component.step.pins)
+    return any(pin and _requirement(pin) not in entry.facts["pins"] for pin in pinned)
+
+
+def _requirement(wheel: entries.Entry) -> str:
+    return f"{wheel.facts['project']}=={wheel.facts['version']}"
 
 
 def _place(job: Job, overlay: Overlay, folder: Path) -> None:

@@ -7,20 +7,13 @@ import io
 import stat
 import zipfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-from zlib_ng import zlib_ng
 
 from buildkit import files
 from buildkit.errors import BuildError
 from buildkit.progress import Advance
-
-_LEVEL = 3
-COMPRESSOR = f"zlib-ng {zlib_ng.ZLIBNG_VERSION}, level {_LEVEL}"
-"""Another compressor would give other bytes, so this is part of what a wheel is named after."""
-
-_CHUNK = 1 << 20
-_COMPRESSED_SUFFIXES = (".br", ".gz", ".jpg", ".kpack", ".png", ".whl", ".xz", ".zip", ".zst")
+from buildkit.wheels.deflate import CHUNK, MOST_THREADS, Deflater
 
 
 def unpack(wheel: Path, folder: Path) -> Path:
@@ -41,7 +34,7 @@ def unpack(wheel: Path, folder: Path) -> Path:
     return described[0]
 
 
-def pack(dist_info: Path, wheel: Path, advance: Advance) -> None:
+def pack(dist_info: Path, wheel: Path, advance: Advance, threads: int) -> None:
     """Write the folder that holds `dist_info` as a wheel, with a new RECORD."""
     folder = dist_info.parent
     paths = sorted(files.walk(folder), key=lambda path: path.is_relative_to(dist_info))
@@ -50,39 +43,43 @@ def pack(dist_info: Path, wheel: Path, advance: Advance) -> None:
     def chunks(path: Path) -> Iterator[bytes]:
         nonlocal done
         with path.open("rb") as stream:
-            while chunk := stream.read(_CHUNK):
+            while chunk := stream.read(CHUNK):
                 yield chunk
                 done += len(chunk)
                 advance(done, total)
 
     record = io.StringIO()
     rows = csv.writer(record, lineterminator="\n")
-    with zipfile.ZipFile(wheel, "w") as archive:
+    with (
+        zipfile.ZipFile(wheel, "w") as archive,
+        ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool,
+    ):
         for path in paths:
             status = path.stat()
             member = _member(path.relative_to(folder).as_posix(), status.st_size, status.st_mode)
-            rows.writerow([member.filename, _write(archive, member, chunks(path)), status.st_size])
+            digest = _write(archive, member, chunks(path), Deflater(pool))
+            rows.writerow([member.filename, digest, status.st_size])
         rows.writerow([f"{dist_info.name}/RECORD", "", ""])
         content = record.getvalue().encode()
-        _write(archive, _member(f"{dist_info.name}/RECORD", len(content), 0), [content])
+        member = _member(f"{dist_info.name}/RECORD", len(content), 0)
+        _write(archive, member, [content], Deflater(pool))
 
 
 def _member(name: str, size: int, mode: int) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(name)  # dated 1980, the first day that the format knows
     member.file_size = size  # so that a large file gets a large header
     member.external_attr = (stat.S_IFREG | (0o755 if mode & stat.S_IXUSR else 0o644)) << 16
-    if not name.endswith(_COMPRESSED_SUFFIXES):
-        member.compress_type = zipfile.ZIP_DEFLATED
+    member.compress_type = zipfile.ZIP_DEFLATED
     return member
 
 
-def _write(archive: zipfile.ZipFile, member: zipfile.ZipInfo, chunks: Iterable[bytes]) -> str:
+def _write(
+    archive: zipfile.ZipFile, member: zipfile.ZipInfo, chunks: Iterable[bytes], deflater: Deflater
+) -> str:
     """Add a file, and return its hash as RECORD spells it."""
     digest = hashlib.sha256()
     with archive.open(member, "w") as stream:
-        if member.compress_type == zipfile.ZIP_DEFLATED:
-            # zipfile has no public way to be given a faster compressor.
-            vars(stream)["_compressor"] = zlib_ng.compressobj(_LEVEL, wbits=-zlib_ng.MAX_WBITS)
+        vars(stream)["_compressor"] = deflater  # zipfile has no public way to be given one
         for chunk in chunks:
             digest.update(chunk)
             stream.write(chunk)

@@ -1,13 +1,16 @@
 """The names of our wheels. Their local versions make a rebuild an upgrade."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from buildkit import files
+
 _PACKING_DIGITS = 8
+_MOST_TARGETS = 4  # a runtime's file name lists them twice, and has 255 bytes
 
 
-def local(stored: str, targets: Iterable[str], rocm: str, key: str, packing: str) -> str:
+def local(stored: str, targets: Sequence[str], rocm: str, key: str, packing: str) -> str:
     """Such as 20260301120000.gfx908.rocm6.4.3.KEY.p1a2b3c4d.
 
     PEP 440 compares a local version part by part, and digits as a number, so the time decides.
@@ -16,15 +19,18 @@ def local(stored: str, targets: Iterable[str], rocm: str, key: str, packing: str
     time = datetime.fromisoformat(stored).astimezone(UTC).strftime("%Y%m%d%H%M%S")
     # Installers drop the leading zeros of a number, and the name would no longer match.
     key = f"k{key}" if key.isdigit() else key
-    words = [time, *map(target_word, targets), f"rocm{rocm}" if rocm else "", key]
+    words = [time, *target_words(targets), f"rocm{rocm}" if rocm else "", key]
     parts = re.findall("[a-z0-9]+", " ".join([*words, f"p{packing[:_PACKING_DIGITS]}"]).lower())
     return ".".join(str(int(part)) if part.isdigit() else part for part in parts)
 
 
-def target_word(target: str) -> str:
-    """A target in letters and digits: gfx906:xnack- is gfx906xnackoff."""
-    spelt = re.sub(r"-(?=:|$)", "off", target.lower()).replace("+", "on")
-    return re.sub("[^a-z0-9]", "", spelt)
+def target_words(targets: Sequence[str]) -> list[str]:
+    """Targets in letters and digits: gfx906:xnack- is gfx906xnackoff. Many end in a digest."""
+    spelt = (re.sub("-(?=:|$)", "off", target.lower()).replace("+", "on") for target in targets)
+    words = [re.sub("[^a-z0-9]", "", word) for word in spelt]
+    if len(words) > _MOST_TARGETS:
+        words[_MOST_TARGETS - 1 :] = [f"more{files.digest(words)[:6]}"]
+    return words
 
 
 def with_local(version: str, local_version: str) -> str:

@@ -1,0 +1,60 @@
+"""A glibc new enough for the runtime wheel, on a host whose own is too old."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit import files, home, progress
+from buildkit.artifact import elf, layout
+from buildkit.toolchain import apt, mirror, shelf, unpack
+from buildkit.toolchain.model import version_numbers
+
+# Another package may load the C++ library before the runtime can, so it has to be new as well.
+_LIBRARIES = (*layout.GLIBC_LIBRARIES, "libgcc_s.so.1", "libstdc++.so.6")
+_PACKAGES = ("libc6", "libgcc-s1", "libstdc++6")
+_TOOLCHAINS = ("debian-experimental", "debian")
+
+
+@dataclass(frozen=True)
+class Glibc:
+    folder: Path
+    """Holds nothing else, so that a program's other libraries are still the host's."""
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        library = elf.read(self.folder / "libc.so.6")
+        names = library.versions_defined if library else ()
+        releases = (name for name in names if name.startswith("GLIBC_2."))
+        return max(map(version_numbers, releases), default=())
+
+
+def newest() -> Glibc:
+    """A managed toolchain's, or else Debian's own, downloaded once."""
+    shelf_folder = home.folder("glibc")
+    with home.lock("glibc", "the C library"):
+        for name in _TOOLCHAINS:
+            if current := shelf.current(name):
+                toolchain = current.toolchain()
+                if not (folder := shelf_folder / toolchain.path.name).exists():
+                    _collect(toolchain.path / "root" / unpack.LIBRARIES, folder)
+        if not (found := sorted(shelf_folder.glob("[!.]*"))):
+            found = [_download(shelf_folder / "downloaded")]
+    return max(map(Glibc, found), key=lambda glibc: glibc.version)
+
+
+def _download(folder: Path) -> Path:
+    with progress.step("Downloading a newer C library from Debian"):
+        private = apt.Apt("glibc")
+        private.use(next(mirror.archives()), ["unstable"])
+        unpacked = private.state / "unpacked"
+        files.remove(unpacked)
+        for package in _PACKAGES:
+            files.copy_tree(private.unpack_one(package) / unpack.LIBRARIES, unpacked)
+        _collect(unpacked, folder)
+        files.remove(private.state)
+    return folder
+
+
+def _collect(libraries: Path, folder: Path) -> None:
+    with files.atomically(folder) as draft:
+        for name in _LIBRARIES:
+            files.copy_writable((libraries / name).resolve(), draft / name)

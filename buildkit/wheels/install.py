@@ -1,0 +1,28 @@
+"""The command that installs exactly a build's wheels."""
+
+import os
+import re
+from pathlib import Path
+
+from buildkit.toolchain.model import version_numbers
+
+
+def install_command(wheels: list[Path]) -> list[str]:
+    """No public index has our local versions, so pip cannot take another build instead."""
+    folders = dict.fromkeys(str(wheel.parent) for wheel in wheels)
+    names = (wheel.name.split("-") for wheel in wheels)
+    return [
+        *(["buildkit", "run", "--"] if _glibc_needed(wheels) > host_glibc() else []),
+        *("python", "-m", "pip", "install"),
+        *(word for folder in folders for word in ("--find-links", folder)),
+        *(f"{project.replace('_', '-')}=={version}" for project, version, *_ in names),
+    ]
+
+
+def host_glibc() -> tuple[int, ...]:
+    return version_numbers(os.confstr("CS_GNU_LIBC_VERSION") or "")[:2]
+
+
+def _glibc_needed(wheels: list[Path]) -> tuple[int, ...]:
+    tags = (re.search(r"-manylinux_(\d+_\d+)_", wheel.name) for wheel in wheels)
+    return max((version_numbers(tag[1]) for tag in tags if tag), default=())
