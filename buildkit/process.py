@@ -90,7 +90,6 @@ def started(
         stdin=subprocess.DEVNULL if stdin is None else stdin,
         stdout=output or subprocess.PIPE,
         stderr=output or subprocess.PIPE,
-        start_new_session=True,
         # Even after `kill -9`, no orphan may go on writing where the next run resumes.
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
     )
