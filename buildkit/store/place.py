@@ -1,0 +1,104 @@
+"""Small files at an fsspec address. Each request has a deadline, and no error shows a secret."""
+
+import os
+import secrets
+import ssl
+import threading
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from buildkit import background, download
+from buildkit.config.fleet import Shared
+from buildkit.config.paths import from_config
+from buildkit.errors import RemoteError
+
+Answer = TypeVar("Answer")
+
+_HTTP = ("http", "https")
+# These have no folders to make, and show an upload only once it is whole.
+_OBJECT_STORES = (*_HTTP, "s3", "s3a", "gs", "gcs", "az", "abfs")
+_PACKAGES = {"sftp": "paramiko", "ssh": "paramiko", "s3": "s3fs"}
+
+
+class Place:
+    def __init__(self, settings: Shared) -> None:
+        address = (settings.store or "").strip()
+        if "://" not in address:
+            address = f"file://{from_config(address)}"
+        scheme, _, rest = address.partition("://")
+        self._scheme = scheme.lower()
+        self._url = f"{self._scheme}://{rest}"
+        self._settings = settings
+        self.shown = rest if self._scheme == "file" else download.redacted(self._url)
+
+    def read(self, name: str, limit: int) -> bytes | None:
+        """The first `limit` bytes of a file, or None if there is no such file."""
+
+        def request(system: Any, path: str) -> bytes | None:
+            with suppress(FileNotFoundError):
+                return bytes(system.cat_file(path, start=0, end=limit))
+            return None
+
+        return self._ask(request, name)
+
+    def has(self, name: str) -> bool:
+        return self._ask(lambda system, path: bool(system.exists(path)), name)
+
+    def write(self, name: str, data: bytes) -> None:
+        """Make a file appear whole."""
+
+        def request(system: Any, path: str) -> None:
+            if self._scheme in _OBJECT_STORES:
+                system.pipe_file(path, data)
+                return
+            draft = f"{path}.{secrets.token_hex(8)}.draft"
+            system.makedirs(path.rpartition("/")[0], exist_ok=True)
+            system.pipe_file(draft, data)
+            system.mv(draft, path)
+
+        self._ask(request, name)
+
+    @cached_property
+    def _opened(self) -> tuple[Any, str]:
+        import fsspec
+
+        options = dict(self._settings.options)
+        if self._scheme in _HTTP:  # for proxy variables and ~/.netrc
+            options["client_kwargs"] = {"trust_env": True} | options.get("client_kwargs", {})
+        system, root = fsspec.url_to_fs(self._url, **options)
+        return system, root.rstrip("/")
+
+    def _ask(self, request: Callable[[Any, str], Answer], name: str) -> Answer:
+        """A thread gives all back ends the same deadline, even a folder on a mount that hangs."""
+
+        def work() -> Answer:
+            system, root = self._opened
+            return request(system, f"{root}/{name}")
+
+        answer = background.start(work)
+        seconds = self._settings.timeout
+        if not wait([answer], min(seconds, threading.TIMEOUT_MAX)).done:
+            reason = f"no answer within {seconds:g} s"
+        elif error := answer.exception():
+            reason = self._reason(error)
+        else:
+            return answer.result()
+        raise RemoteError(reason, "Check [shared] in buildkit.toml.")
+
+    def _reason(self, error: BaseException) -> str:
+        """The error's own words are left out: they may quote the address with its password."""
+        if isinstance(error, ImportError):
+            package = _PACKAGES.get(self._scheme, f"the fsspec back end for {self._scheme}")
+            return f"it needs {package}, which is not installed"
+        if status := getattr(error, "status", None):
+            return f"the server answered HTTP {status}"
+        if isinstance(error, ssl.SSLError):
+            return "the TLS handshake failed; check the server's certificate"
+        if isinstance(error, OSError) and error.errno and error.errno > 0:
+            return os.strerror(error.errno)
+        if isinstance(error, ValueError | TypeError):
+            return "fsspec does not accept that address with those options"
+        return type(error).__name__
