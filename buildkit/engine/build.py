@@ -1,51 +1,140 @@
-"""From a plan to a stored, checked artifact."""
+"""From a plan to a stored artifact: found here, fetched, or made here or on a cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from buildkit import config
 from buildkit.engine import execute
-from buildkit.errors import StoreError
+from buildkit.errors import BuildkitError
 from buildkit.plan import Component, Plan
 from buildkit.store import builds, entries
+
+if TYPE_CHECKING:
+    from buildkit.store.remote import SharedStore
 
 
 @dataclass(frozen=True)
 class Built:
     plan: Plan
     cached: bool
+    """Whether nothing had to be made."""
     path: Path
     wheels: list[Path]
     notes: list[str]
+    fetched: bool = False
+    """Whether any of it came from the shared store in this run."""
 
 
-def build(plan: Plan, parallel_jobs: int | None = None) -> Built:
-    goals = (plan.artifact, *plan.wheels)
-    with entries.in_use():
-        to_make = execute.missing(goals)
-        if to_make and plan.toolchain:
+def build(plan: Plan, parallel_jobs: int | None = None, scheduler: str | None = None) -> Built:
+    return Builder(parallel_jobs, scheduler).build(plan)
+
+
+class Builder:
+    """The builds of one run. A component that fails, or a store that is down, is tried once."""
+
+    def __init__(self, parallel_jobs: int | None = None, scheduler: str | None = None) -> None:
+        self._parallel_jobs = parallel_jobs
+        self._scheduler = scheduler
+        self._made: set[str] = set()
+        self._fetched: set[str] = set()
+        self._failures: dict[str, BuildkitError] = {}
+
+    def build(self, plan: Plan) -> Built:
+        with entries.in_use():
+            self._provide(plan)
+            artifact, *wheels = map(execute.stored, _goals(plan))
+            wheel_keys = [wheel.key for wheel in wheels]
+            version = plan.source.version
+            builds.record(plan.key, plan.recipe, version, list(plan.targets), wheel_keys)
+        goals = {goal.key for goal in _goals(plan)}
+        notes = [*plan.notes, *(note for entry in (artifact, *wheels) for note in entry.notes)]
+        return Built(
+            plan,
+            cached=not goals & self._made,
+            path=artifact.path,
+            wheels=[w.path / name for w in wheels for name in w.files if ".whl" in name],
+            notes=list(dict.fromkeys(notes)),
+            fetched=any(component.key in self._fetched for component in plan.components),
+        )
+
+    def spread(self, plans: Sequence[Plan]) -> None:
+        """With a scheduler, make what these plans lack side by side. `build` tells of failures."""
+        if self._scheduler:
+            with entries.in_use():
+                if to_make := self._missing(plans):
+                    self._make_on_cluster(to_make, self._scheduler)
+
+    def publish(self, plan: Plan) -> None:
+        """Give the shared store, if there is one, what it lacks of a build."""
+        if self._shared:
+            with entries.in_use():
+                for component in filter(execute.is_shared, plan.components):
+                    if entry := entries.whole(component.key):
+                        self._shared.publish(entry)
+
+    def _provide(self, plan: Plan) -> None:
+        if not (to_make := self._missing([plan])):
+            return
+        try:
+            self._raise_failure_of(to_make)
+            if self._scheduler:
+                self._make_on_cluster(to_make, self._scheduler)
+                self._raise_failure_of(to_make)
+            else:
+                self._make_here(to_make, plan)
+        except BuildkitError:
+            self.publish(plan)  # what did get made will save the next try its time
+            raise
+        self.publish(plan)
+
+    def _missing(self, plans: Sequence[Plan]) -> list[Component]:
+        for plan in plans:
+            if not entries.whole(plan.key):
+                builds.forget(plan.key)  # a verdict on an earlier copy says nothing of the next
+        return execute.missing((goal for plan in plans for goal in _goals(plan)), self._fetch)
+
+    def _fetch(self, key: str) -> bool:
+        if found := bool(self._shared and self._shared.fetch(key)):
+            self._fetched.add(key)
+        return found
+
+    def _make_here(self, components: list[Component], plan: Plan) -> None:
+        if plan.toolchain and any(map(execute.uses_toolchain, components)):
             from buildkit.toolchain.prepare import prepare
             from buildkit.toolchain.probe import probe
 
             probe(prepare(plan.toolchain, plan.targets), plan.targets)
-        for component in to_make:
-            execute.make(component, parallel_jobs)
-        artifact, *wheels = map(_stored, goals)
-        if plan.artifact in to_make:
-            builds.forget(plan.key)  # a verdict on an earlier, damaged copy
-        wheel_keys = [wheel.key for wheel in wheels]
-        builds.record(plan.key, plan.recipe, plan.source.version, list(plan.targets), wheel_keys)
-    notes = [*plan.notes, *(note for entry in (artifact, *wheels) for note in entry.notes)]
-    return Built(
-        plan,
-        cached=not to_make,
-        path=artifact.path,
-        wheels=[wheel.path / name for wheel in wheels for name in wheel.files if ".whl" in name],
-        notes=list(dict.fromkeys(notes)),
-    )
+        for component in components:
+            try:
+                execute.make(component, self._parallel_jobs)
+            except BuildkitError as error:
+                self._failures[component.key] = error
+                raise
+            self._made.add(component.key)
+
+    def _make_on_cluster(self, components: list[Component], scheduler: str) -> None:
+        from buildkit.engine import spread
+
+        self._failures |= spread.make_all(components, scheduler, self._parallel_jobs)
+        self._made |= {component.key for component in components} - self._failures.keys()
+
+    def _raise_failure_of(self, components: list[Component]) -> None:
+        for component in components:
+            if error := self._failures.get(component.key):
+                raise error
+
+    @cached_property
+    def _shared(self) -> "SharedStore | None":
+        settings = config.load().shared
+        if not settings.store:
+            return None
+        from buildkit.store.remote import SharedStore
+
+        return SharedStore(settings)
 
 
-def _stored(component: Component) -> entries.Entry:
-    entry = entries.get(component.key)
-    if not entry:
-        raise StoreError(f"{component.name} has gone from the store.", "Run the command again.")
-    return entry
+def _goals(plan: Plan) -> tuple[Component, ...]:
+    return plan.artifact, *plan.wheels
