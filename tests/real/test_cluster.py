@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests import machines, tiny
+from tests import fleet, tiny
 from tests.support import TINY_PROJECT, buildkit
 
 
 @pytest.fixture
 def cluster(ready_home, shared_home, tmp_path):
-    with machines.dask_cluster(tmp_path / "cluster", shared_home) as started:
+    with fleet.dask_cluster(tmp_path / "cluster", shared_home) as started:
         yield started
 
 
@@ -56,7 +56,7 @@ def test_a_worker_killed_in_mid_build_loses_nothing(cluster, ready_home):
 
     with ThreadPoolExecutor() as threads:
         running = threads.submit(sync, cluster.address, 'arch = "gfx908"')
-        machines.eventually(lambda: compiling() or running.done())
+        fleet.eventually(lambda: compiling() or running.done())
         assert not running.done(), running.result().stderr
         (victim,) = compiling()
         victim.process.kill()
@@ -73,11 +73,11 @@ def test_a_worker_killed_in_mid_build_loses_nothing(cluster, ready_home):
 
 def test_the_build_ends_here_if_the_scheduler_dies(ready_home, shared_home, tmp_path):
     with (
-        machines.dask_cluster(tmp_path / "cluster", shared_home, workers=1) as cluster,
+        fleet.dask_cluster(tmp_path / "cluster", shared_home, workers=1) as cluster,
         ThreadPoolExecutor() as threads,
     ):
         running = threads.submit(sync, cluster.address, 'arch = "gfx908"')
-        machines.eventually(lambda: cluster.workers[0].made() or running.done())
+        fleet.eventually(lambda: cluster.workers[0].made() or running.done())
         assert not running.done(), running.result().stderr
         cluster.scheduler.kill()
         result = running.result()

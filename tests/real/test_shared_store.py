@@ -12,14 +12,14 @@ from buildkit import files, progress
 from buildkit.config.fleet import Shared
 from buildkit.store.remote import SharedStore
 from buildkit.toolchain import lock, packages
-from tests import machines, tiny
+from tests import fleet, tiny
 from tests.support import TINY_PROJECT, buildkit
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with machines.http_store(tmp_path / "served") as started:
+    with fleet.http_store(tmp_path / "served") as started:
         yield started
 
 
@@ -59,7 +59,7 @@ def test_a_second_home_gets_a_hit_and_a_third_refuses_a_corrupt_entry(
     assert not server.requests
     assert not [name for name in ("fsspec", "aiohttp", "distributed") if name in imports]
 
-    empty = machines.new_home(tmp_path / "second home")
+    empty = fleet.new_home(tmp_path / "second home")
     look_up_toolchain(empty, debian_toolchain)
     second, said = build(empty)
     assert second["cached"]
@@ -71,7 +71,7 @@ def test_a_second_home_gets_a_hit_and_a_third_refuses_a_corrupt_entry(
     library = record(first)["files"]["lib/libtiny-hip.so"]["sha256"]
     piece = server.folder / f"v1/pieces/{library}.0.zst"
     piece.write_bytes(piece.read_bytes()[:-20] + bytes(20))
-    third_home = machines.new_home(tmp_path / "third home", shared_home)
+    third_home = fleet.new_home(tmp_path / "third home", shared_home)
     shutil.copytree(ready_home / "ccache", third_home / "ccache")
     third, said = build(third_home)
     assert (third["cached"], third["validation"]["verdict"]) == (False, "not-run-on-gpu")
