@@ -21,6 +21,7 @@ class RuntimeWheel(Wheel):
     def adjust(self, job: Job, root: Path, dist_info: Path) -> None:
         package = _package(self.targets)
         job.facts.update(package=package, load_order=job.entry(self.payload).facts["libraries"])
+        _drop_unused_vector_maths(root / package)
         if self.slim:
             for library in job.facts["load_order"]:
                 self._slim(job, root / package / layout.LIBRARIES / library)
@@ -52,6 +53,15 @@ def runtime_wheel(runtime: Component, *, slim: bool = False) -> Component:
         slim=slim,
     )
     return Component("runtime-wheel", step)
+
+
+def _drop_unused_vector_maths(runtime: Path) -> None:
+    """libmvec asks for the bundled libm's newest symbols. To an audit, that belies the tag."""
+    from buildkit.artifact import elf
+
+    libraries = filter(None, map(elf.read, (runtime / layout.LIBRARIES).glob("*.so*")))
+    if not any("libmvec.so.1" in library.needed for library in libraries):
+        (runtime / "glibc/libmvec.so.1").unlink(missing_ok=True)
 
 
 def _package(targets: tuple[str, ...]) -> str:
