@@ -13,7 +13,7 @@ from buildkit.doctor.snapshot import Snapshot
 # These name nobody, and removing them would garble the advice.
 _COMMON_NAMES = {"root", "user", "localhost", "debian", "ubuntu", "fedora", "amd", "gpu", "rocm"}
 _DETAILS = {
-    r"(?:/var)?/home/[^/\s:]+|/root\b|/mnt/[a-z]/Users/[^/:]+|(?:/run)?/media/[^/\s:]+": "~",
+    r"(?:/var)?/home/[^/\s:]+|(?<![\w.-])/root\b|/mnt/[a-z]/Users/[^/:]+|(?:/run)?/media/[^/\s:]+": "~",
     r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+": "<address>",
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\bGPU-[0-9a-f]+\b": "<uuid>",
     r"\b[0-9a-f]{2}(?::[0-9a-f]{2}){5}\b": "<address>",
@@ -45,7 +45,7 @@ def cleaner(seen: Snapshot) -> Callable[[str], str]:
     host, user = seen.outputs.get("host", ""), seen.outputs.get("user", "")
     patterns = {}
     if home := seen.environment.get("HOME", "").rstrip("/"):
-        patterns[rf"{re.escape(home)}(?![\w.-])"] = "~"
+        patterns[rf"(?<![\w.-]){re.escape(home)}(?![\w.-])"] = "~"
     patterns |= _DETAILS
     for name, mask in ((host, "<host>"), (host.partition(".")[0], "<host>"), (user, "<user>")):
         if name and name.lower() not in _COMMON_NAMES:

@@ -32,6 +32,7 @@ class Passage:
         self.content = content
         self.folded = content.lower()
         self.words = set(self.folded.translate(_ONLY_LETTERS).split())
+        self.vocabulary = b" ".join(self.words)
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,15 @@ class Wording:
         self._fields = fields
         self._parts = _HOLE.split(text.lower())
         literals = [part.encode() for part in self._parts[::2]]
-        # The words at either end may be glued to their neighbours, so they prove nothing.
+        # The words at either end may be glued to their neighbours, so they count only as stems.
         inner = (re.findall(rb"(?<=[^a-z])[a-z]+(?=[^a-z])", literal) for literal in literals)
         self._words = {word for words in inner for word in words}
-        pieces = {piece for literal in literals for piece in re.split(rb"[ '\"`]", literal)}
-        self._pieces = sorted(pieces, key=len, reverse=True)
+        self._stems = set(re.findall(rb"[a-z]+", b" ".join(literals))) - self._words
 
     def search(self, passage: Passage) -> Match | None:
         if not self._words <= passage.words:
             return None
-        if not all(piece in passage.folded for piece in self._pieces):
+        if not all(stem in passage.vocabulary for stem in self._stems):
             return None
         if not (found := self.pattern.search(passage.folded)):
             return None
