@@ -60,6 +60,10 @@ def store_build(
         store_wheel("demo-runtime", runtime),
     ]
     key = files.digest(version)[: entries.KEY_LENGTH]
+    if not entries.get(key):
+        draft = Path(tempfile.mkdtemp(dir=home.folder("drafts")))
+        (draft / "files").mkdir()
+        entries.add(draft, key=key, name="demo", inputs={}, needs=[], facts={}, notes=[])
     builds.record(key, "demo", version.partition("+")[0], list(targets), wheels)
     if verdict:
         judge(key, verdict)

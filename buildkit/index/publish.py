@@ -4,29 +4,25 @@ twine works inside this process, so the login reaches no argument list and no lo
 """
 
 import io
-import os
 import re
 from collections.abc import Sequence
 from contextlib import closing, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import requests
-from twine.exceptions import NonInteractive, TwineException
+from twine.exceptions import TwineException
 from twine.package import PackageFile
 from twine.repository import Repository
-from twine.settings import Settings
 
 from buildkit import progress
 from buildkit.errors import InputError, RemoteError
-from buildkit.index import address, admission, wheel
+from buildkit.index import admission, wheel
 from buildkit.index.admission import LeftOut
+from buildkit.index.remote import connect
 from buildkit.index.wheel import Wheel
 from buildkit.store import builds, entries
-
-ANSWER_SECONDS = 60
 
 _LISTINGS = ("simple", "+simple")  # below the upload address of pypiserver, and of devpi
 _ABOUT_LOGIN = "Set TWINE_USERNAME and TWINE_PASSWORD, or name a --repository of ~/.pypirc."
@@ -50,7 +46,7 @@ def publish(
     validated_only: bool = False,
 ) -> Published:
     """Upload the builds named, or else all good ones, to a URL or a section of ~/.pypirc."""
-    with closing(_connect(url, repository)) as remote, entries.in_use():
+    with closing(connect(url, repository)) as remote, entries.in_use():
         chosen, left_out = _choose(keys, targets, validated_only)
         wheels = [admission.verified(path, sha256) for path, sha256 in chosen.items()]
         paths = {path.name: path for path in chosen}
@@ -62,54 +58,6 @@ def publish(
                 raise _unreachable(remote.url, error) from None
             (result.uploaded if sent else result.already_there).append(each.filename)
     return result
-
-
-def _connect(url: str | None, repository: str | None) -> Repository:
-    if not url and not repository:
-        url, repository = os.getenv("TWINE_REPOSITORY_URL"), os.getenv("TWINE_REPOSITORY")
-    elif url and repository:
-        raise InputError("--url and --repository both name an index.", "Give one of them.")
-    if not url and not repository:  # twine would choose the public index
-        raise InputError(
-            "No index to publish to was named.",
-            "Give --url with its upload address, or --repository with a section of ~/.pypirc.",
-        )
-    try:
-        settings = Settings(
-            repository_url=url and address.checked(url),
-            repository_name=repository or "",
-            username=os.getenv("TWINE_USERNAME"),
-            password=os.getenv("TWINE_PASSWORD"),
-            cacert=os.getenv("TWINE_CERT"),
-            non_interactive=True,
-            disable_progress_bar=True,
-        )
-    except (TwineException, KeyError):  # whose text is not repeated: it could quote a secret
-        raise InputError(
-            f"~/.pypirc has no usable section [{repository}].",
-            "It must be UTF-8 without a BOM, list the section under `index-servers` in "
-            "[distutils], and give it a `repository` address.",
-        ) from None
-    url = address.checked(settings.repository_config["repository"] or "")
-    try:
-        remote = settings.create_repository()
-    except NonInteractive:  # some servers need no login, and the others will say so
-        remote = Repository(url, None, None, disable_progress_bar=True)
-        remote.set_certificate_authority(settings.cacert)
-    if isinstance(remote.session.auth, tuple):  # as text, requests takes only Latin-1
-        remote.session.auth = requests.auth.HTTPBasicAuth(*map(os.fsencode, remote.session.auth))
-    for scheme in ("http://", "https://"):
-        remote.session.mount(scheme, _Impatient())
-    return remote
-
-
-class _Impatient(requests.adapters.HTTPAdapter):
-    """twine sets no time limit, so a server that hangs would hang it for ever."""
-
-    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
-        # After an upload, a small server may take minutes to store and hash the file.
-        patience = ANSWER_SECONDS * (10 if request.method == "POST" else 1)
-        return super().send(request, *args, **options | {"timeout": (ANSWER_SECONDS, patience)})
 
 
 def _choose(

@@ -16,7 +16,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from buildkit import files, progress
+from buildkit.artifact.inspect import inspect
 from buildkit.errors import BuildkitError, InputError, did_you_mean
+from buildkit.gpu.targets import base
 from buildkit.index import admission, pages, state, wheel
 from buildkit.index.admission import LeftOut
 from buildkit.index.state import Build, File, Shelf, State
@@ -56,6 +58,7 @@ def add(folder: Path, paths: Sequence[Path], targets: Sequence[str] = ()) -> lis
         targets = targets or list(index)
         _refuse_changes(folder, index, targets, list(found.values()))
         for path, each in found.items():
+            _warn_of_missing_code(path, targets)
             # The user may write to their file again, so only our own copy is shared by links.
             source, ours = path, False
             for target in targets:
@@ -130,7 +133,7 @@ def _admit(folder: Path, index: State, stored: builds.Build, verdict: str) -> st
         (name, file.wheel.sha256): file.wheel
         for target in stored.targets
         for name, file in index.get(target, Shelf()).files.items()
-        if _path(folder, target, file.wheel).exists()
+        if _is_there(_path(folder, target, file.wheel), file.wheel)
     }
     try:
         found = {
@@ -174,7 +177,7 @@ def _refuse_changes(
 
 def _place(folder: Path, target: str, source: Path, each: Wheel, *, link: bool) -> Path:
     path = _path(folder, target, each)
-    if not path.exists():
+    if not _is_there(path, each):
         with files.atomically(path) as draft:
             if link:
                 files.link_or_copy(source, draft)
@@ -196,6 +199,24 @@ def _place(folder: Path, target: str, source: Path, each: Wheel, *, link: bool) 
 
 def _path(folder: Path, target: str, each: Wheel) -> Path:
     return folder / state.folder_name(target) / "files" / each.filename
+
+
+def _is_there(path: Path, each: Wheel) -> bool:
+    return path.exists() and path.stat().st_size == each.size
+
+
+def _warn_of_missing_code(path: Path, targets: Sequence[str]) -> None:
+    """Public ROCm wheels drop older cards, and then fail only at the first kernel."""
+    with progress.step(f"Looking for GPU code in {path.name}"):
+        try:
+            found = inspect(path).targets
+        except InputError as error:  # perhaps only a form of code that is new to us
+            progress.warn(error.cause)
+            return
+    if found and (missing := [target for target in targets if base(target) not in found]):
+        progress.warn(
+            f"{path.name} has GPU code for {', '.join(found)}, but none for {', '.join(missing)}."
+        )
 
 
 def _read_foreign(path: Path) -> Wheel:
