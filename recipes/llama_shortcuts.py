@@ -30,6 +30,12 @@ _OPTIONS_OUTSIDE_THE_PROOFS = {
     "GGML_HIP_RCCL",
 }
 
+_LIST_MAKERS = Premise(
+    folders=("common", "tests"),
+    words=r"make_test_cases_eval|common_params_context ctx_arg\(params\)",
+    digest="a41c8a6791fa3c6a9c3ef6d717a4eb05b7907e5b0cf10379fb5f28627474287b",
+)
+
 _HIP_RULES = (
     Rule("large", rf"{_GPU}/(binbcast|ggml-cuda|mmvf|mmvq)\.cu", 0),
     Rule("ops", rf"{_GPU}/[^/]+", 8),
@@ -47,6 +53,8 @@ _SLOW_HIP_FILES = (
     (rf"{_GPU}/.*", 2),
 )
 _HOST_RULES = (
+    Rule("large", r"common/arg\.cpp|src/unicode-data\.cpp", 0),
+    Rule("clashing", r"common/(chat|jinja/value)\.cpp", 0),
     Rule("parsers", r"common/parsers/.*", 2),
     Rule("jinja", r"common/jinja/.*", 1),
     Rule("chat", r"common/(chat|peg|json-schema)[^/]*", 2),
@@ -62,11 +70,21 @@ def for_hip(context: Context, build: CMakeBuild) -> CMakeBuild:
     if context.request.plain:
         return build
     pruned = replace(build, overlays=(*build.overlays, *_pruning(context, build)))
-    return BatchedBuild(**vars(pruned), rules=_HIP_RULES, slow_files=_SLOW_HIP_FILES)
+    return BatchedBuild(
+        **vars(pruned),
+        rules=_HIP_RULES,
+        slow_files=_SLOW_HIP_FILES,
+        unguarded_headers=(f"{_GPU}/fattn-mma-f16.cuh", f"{_GPU}/fattn-tile.cuh"),
+    )
 
 
 def for_host(context: Context, build: CMakeBuild) -> CMakeBuild:
-    return build if context.request.plain else BatchedBuild(**vars(build), rules=_HOST_RULES)
+    if context.request.plain:
+        return build
+    if found := patches.builtin("llama", context.source.version, (), label="cold-code"):
+        step = ProvenPatches(build.tree, build.subfolder, _LIST_MAKERS, found)
+        build = replace(build, overlays=(*build.overlays, Component("cold-code", step)))
+    return BatchedBuild(**vars(build), rules=_HOST_RULES)
 
 
 def _pruning(context: Context, build: CMakeBuild) -> tuple[Component, ...]:

@@ -26,6 +26,8 @@ class BatchedBuild(CMakeBuild):
     rules: tuple[Rule, ...] = ()
     slow_files: tuple[tuple[str, int], ...] = ()
     """Paths, as in a rule, and the rough seconds that each takes. Others are judged by size."""
+    unguarded_headers: tuple[str, ...] = ()
+    """Those that lack an include guard, and so would fail every batch that reads them twice."""
 
     def _own_options(self, job: Job) -> dict[str, str]:
         # Deferred to the end of the project's own CMakeLists.txt, when all targets exist.
@@ -40,6 +42,8 @@ class BatchedBuild(CMakeBuild):
 
     def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
         project = job.work / "src" / self.subfolder
+        for header in self.unguarded_headers:
+            _guard(project / header)
         units = _unbatched_units(job.work, build)
         chosen = batches.choose(units, self.rules, project)
         seconds = {unit.source: self._seconds(unit.source, project) for unit in units}
@@ -68,6 +72,13 @@ class BatchedBuild(CMakeBuild):
         known = (seconds for paths, seconds in self.slow_files if re.fullmatch(paths, path))
         size = source.stat().st_size if source.exists() else 0  # the build makes some
         return next(known, 1 + size / _BYTES_PER_SECOND)
+
+
+def _guard(header: Path) -> None:
+    if header.is_file() and not header.is_symlink():
+        content = header.read_bytes()
+        if b"#pragma once" not in content:
+            header.write_bytes(content + b"\n#pragma once\n")  # last, so that no line moves
 
 
 def _unbatched_units(work: Path, build: Path) -> list[Unit]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit import files
@@ -41,8 +41,8 @@ class ProvenPatches(Step):
     premise: Premise
     patches: tuple[Patch, ...]
     """They may change only files of the premise."""
-    new_files: Mapping[str, str]
-    otherwise: str
+    new_files: Mapping[str, str] = field(default_factory=dict)
+    otherwise: str = ""
     """What to tell the user if the premise does not hold."""
 
     def run(self, job: Job) -> None:
@@ -50,7 +50,7 @@ class ProvenPatches(Step):
         found = self.premise.files_in(project)
         job.facts["applied"] = files.digest(found) == self.premise.digest
         if not job.facts["applied"]:
-            job.notes.append(self.otherwise)
+            job.notes += filter(None, [self.otherwise])
             return
         for name in found:
             files.copy_writable(project / name, out / name)

@@ -1,1 +1,1 @@
-"""The build benchmark. `python -m ci.benchmark --help` lists its rows; docs/speed.md has results."""
+"""The build benchmark. docs/speed.md gives its method and results."""

@@ -1,13 +1,24 @@
-"""Runs the rows that are named."""
+"""Runs the rows that are named, and prints all that the folder of results holds."""
 
 import argparse
+import os
+import sys
 from pathlib import Path
 
 from buildkit.engine import jobs
-from ci.benchmark import baseline
+from buildkit.errors import BuildkitError
+from ci.benchmark import baseline, builds
 from ci.benchmark.bench import Bench
 
-ROWS = {"baseline": baseline.run}
+ROWS = {
+    "baseline": baseline.run,
+    "cold": builds.cold,
+    "second-target": builds.second_target,
+    "warm": builds.warm,
+    "edit": builds.edit,
+    "host-option": builds.host_option,
+    "unchanged": builds.unchanged,
+}
 
 
 def main() -> None:
@@ -19,8 +30,12 @@ def main() -> None:
     parser.add_argument("--second-arch", default="gfx906")
     args = parser.parse_args()
     bench = Bench(args.results.resolve(), args.jobs, args.arch, args.second_arch)
-    for row in args.rows:
-        ROWS[row](bench)
+    os.environ["BUILDKIT_HOME"] = str(bench.folder / "home")  # the rows empty it
+    try:
+        for row in args.rows:
+            ROWS[row](bench)
+    except BuildkitError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
