@@ -13,7 +13,8 @@ from buildkit.doctor.snapshot import Snapshot
 # These name nobody, and removing them would garble the advice.
 _COMMON_NAMES = {"root", "user", "localhost", "debian", "ubuntu", "fedora", "amd", "gpu", "rocm"}
 _DETAILS = {
-    r"(?:/var)?/home/[^/\s:]+|(?<![\w.-])/root\b|/mnt/[a-z]/Users/[^/:]+|(?:/run)?/media/[^/\s:]+": "~",
+    r"(?:/var)?/home/[^/\s:]+|(?<![\w.-])/root\b": "~",
+    r"/mnt/[a-z]/Users/[^/:]+|(?:/run)?/media/[^/\s:]+": "~",
     r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+": "<address>",
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\bGPU-[0-9a-f]+\b": "<uuid>",
     r"\b[0-9a-f]{2}(?::[0-9a-f]{2}){5}\b": "<address>",
