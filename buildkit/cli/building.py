@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,10 @@ class Flags:
     out: Annotated[Path | None, Option(help="Also copy the artifact to this folder.")] = None
     tar: Annotated[Path | None, Option(help="Also pack the artifact into this tarball.")] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its key.")] = False
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Build on this Dask cluster.")
+    ] = None
+    on: verdict.On = None
     require_gpu: verdict.RequireGpu = False
     as_json: JsonFlag = False
 
@@ -87,17 +92,19 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 def run(request: "Request", flags: Flags) -> None:
     from buildkit.artifact import export
     from buildkit.engine import build, planning, validation
+    from buildkit.validate.runner import for_host
 
     if flags.out:
         export.check_folder(flags.out)
     if flags.tar:
         export.check_tar(flags.tar)
-    plan = planning.make_plan(request)
+    runner = for_host(flags.on)
+    plan = planning.make_plan(request, runner)
     if flags.dry_run:
         _show_plan(plan, flags.as_json)
         return
-    built = build.build(plan, flags.jobs)
-    checked = validation.validate_once(plan.key, request.options)
+    built = build.build(plan, flags.jobs, flags.scheduler)
+    checked = validation.validate_once(plan.key, request.options, runner)
     if checked.verdict != "failed":
         if flags.tar:
             export.to_tar(built.path, flags.tar)
@@ -150,19 +157,25 @@ def _show_plan(plan: "Plan", as_json: bool) -> None:
 
 
 def _show_build(built: "Built", checked: "Validation", flags: Flags) -> None:
+    from buildkit.wheels.install import install_command
+
     document, rows = _summary(built.plan)
+    usable = built.wheels and checked.verdict != "failed"
+    install = install_command(built.wheels) if usable else None
     tar = flags.tar.absolute() if flags.tar and flags.tar.exists() else None
     document |= {
         "cached": built.cached,
         "path": built.path,
         "tar": tar,
         "wheels": built.wheels,
+        "install": install,
         "notes": built.notes,
         "validation": checked.to_json(),
     }
     rows.append(("Folder:", f"{built.path}{' (cached)' if built.cached else ''}"))
     rows += [("Tarball:", tar)] if tar else []
     rows += [("Wheel:", wheel) for wheel in built.wheels]
+    rows += [("Install:", shlex.join(install))] if install else []
     notes = [f"Note: {note}" for note in built.notes]
     emit(
         document,

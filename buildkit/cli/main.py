@@ -101,6 +101,11 @@ def _fail(error: BuildkitError) -> None:
     if error.log:
         lines.append(f"Full log: {error.log}")
     print("\n".join(lines), file=sys.stderr)
+    if error.log and error.log.exists():
+        from buildkit.doctor import explain
+
+        if findings := explain.explain_file(error.log):
+            progress.note(f"\n{explain.for_people(findings)}")
     if "--json" in sys.argv:
         details = {"kind": error.kind, "cause": error.cause, "next_step": error.next_step}
         print(json.dumps({"error": details | {"log": error.log}}, indent=2, default=str))

@@ -7,16 +7,16 @@ from buildkit import config, progress
 from buildkit.engine import recipes
 from buildkit.errors import InputError, ToolchainError
 from buildkit.gpu import targets
-from buildkit.gpu.model import Host
 from buildkit.plan import Plan
 from buildkit.recipe import Context
 from buildkit.request import Request
 from buildkit.sources import patches
 from buildkit.sources.resolve import resolve
+from buildkit.validate.runner import LocalRunner, Runner
 
 
-def make_plan(request: Request, host: Host | None = None) -> Plan:
-    """`host` is the machine whose cards count when no target is named; by default this one."""
+def make_plan(request: Request, runner: Runner | None = None) -> Plan:
+    """`runner` is the machine whose cards count when no target is named; by default this one."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise ToolchainError("ROCm builds need Linux on x86-64.", "Build on such a machine.")
     settings = config.load()
@@ -27,7 +27,7 @@ def make_plan(request: Request, host: Host | None = None) -> Plan:
     named = request.arch or settings.arch
     context = Context(
         request,
-        targets=targets.parse(named) if named else _detected(host),
+        targets=targets.parse(named) if named else _detected(runner or LocalRunner()),
         options=recipe.chosen_options(request.options),
         user_patches=tuple(patches.from_file(path) for path in request.patches),
         source=resolve(recipe.upstream, ref=request.ref, pr=request.pr, source=request.source),
@@ -35,14 +35,15 @@ def make_plan(request: Request, host: Host | None = None) -> Plan:
     return recipe.plan(context)
 
 
-def _detected(host: Host | None) -> tuple[str, ...]:
-    from buildkit.gpu.detect import detect
-
-    host = host or detect()
+def _detected(runner: Runner) -> tuple[str, ...]:
+    host = runner.host()
     if not host.targets:
+        where = f"on {runner.destination}" if runner.destination else "here"
         raise InputError(
-            f"There is no AMD GPU here to take the target from. {host.problem or ''}".strip(),
+            f"There is no AMD GPU {where} to take the target from. {host.problem or ''}".strip(),
             "Name it: --arch gfx908 for an MI100, --arch gfx906 for an MI50.",
         )
+    if host.warning:
+        progress.warn(host.warning)
     progress.note(f"Found {', '.join(host.targets)}.")
     return targets.parse(host.targets)

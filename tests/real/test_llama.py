@@ -20,8 +20,6 @@ from buildkit.artifact import elf
 from buildkit.validate.llama import tiny_model
 from tests.support import buildkit_json
 
-pytestmark = pytest.mark.xdist_group("llama")
-
 PROGRAMS = {
     "ggml-rpc-server",
     "llama-bench",
