@@ -85,4 +85,5 @@ class _Impatient(requests.adapters.HTTPAdapter):
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> Any:
         # After an upload, a small server may take minutes to store and hash the file.
         patience = ANSWER_SECONDS * (10 if request.method == "POST" else 1)
-        return super().send(request, *args, **options | {"timeout": (ANSWER_SECONDS, patience)})
+        options["timeout"] = (ANSWER_SECONDS, patience)
+        return super().send(request, *args, **options)

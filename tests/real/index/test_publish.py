@@ -4,7 +4,7 @@ import socket
 import pytest
 import requests
 from passlib.apache import HtpasswdFile
-from passlib.hash import pbkdf2_sha256
+from passlib.hash import argon2
 
 from buildkit import files, process
 from buildkit.errors import RemoteError
@@ -32,7 +32,7 @@ def pypiserver(tmp_path, start, free_port):
 @pytest.fixture
 def devpi(tmp_path, start, free_port):
     folder = ["--serverdir", tmp_path / "devpi"]
-    setup = ["--no-root-pypi", "--root-passwd-hash", pbkdf2_sha256.hash(PASSWORD)]
+    setup = ["--no-root-pypi", "--root-passwd-hash", argon2.hash(PASSWORD)]
     made = process.run([process.own_program("devpi-init"), *folder, *setup])
     assert made.ok, made.tail()
     port = free_port()
