@@ -1,5 +1,29 @@
+"""`buildkit report`."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
+
+from buildkit import progress
+from buildkit.cli.output import JsonFlag, emit
 
 
 def register(app: typer.Typer) -> None:
-    pass
+    app.command()(report)
+
+
+def report(
+    out: Annotated[
+        Path, typer.Option(help="The page's file or folder. Default: ./buildkit-report.html.")
+    ] = Path(),
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a page with plots of speed over builds, and print Markdown for a bug report."""
+    from buildkit.report import facts, markdown, page
+
+    found = facts.gather()
+    text = markdown.render(found)
+    path = page.write(found, text, out)
+    emit({"path": path, "markdown": text}, as_json, lambda: text)
+    progress.note(f"Wrote {path}")

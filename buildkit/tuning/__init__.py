@@ -1,0 +1,1 @@
+"""Finding the run settings and build options that are really faster on the owner's cards."""

@@ -1,0 +1,1 @@
+"""Profiles: stable links to builds, which move only to a build that has been checked."""
