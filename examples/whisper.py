@@ -22,6 +22,7 @@ BATCHES = (
     Rule("attention", r".*/fattn-(mma|tile)-[^/]+", 4),
     Rule("products", r".*/mm[fq]-instance-[^/]+", 6),
 )
+UNGUARDED = tuple(f"ggml/src/ggml-cuda/{name}.cuh" for name in ("fattn-mma-f16", "fattn-tile"))
 
 
 def plan(context: Context) -> Plan:
@@ -49,7 +50,7 @@ def plan(context: Context) -> Plan:
         must_use=context.must_use,
     )
     if not context.request.plain:
-        hip = BatchedBuild(**vars(hip), rules=BATCHES)
+        hip = BatchedBuild(**vars(hip), rules=BATCHES, unguarded_headers=UNGUARDED)
     parts = [Component("hip", hip), Component("cpu", cpu), Component("host", host)]
     parts.append(context.licences(tree))
     if context.options["runtime"] == "bundled":

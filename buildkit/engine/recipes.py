@@ -10,10 +10,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from buildkit import config, progress, text
-from buildkit.config.load import find as find_config
+from buildkit.config.paths import from_config
 from buildkit.errors import BuildkitError, InputError, did_you_mean
 from buildkit.plan import Plan
-from buildkit.recipe import Context, Recipe
+from buildkit.recipe import Context, Option, Recipe
+from buildkit.sources.model import Upstream
 from buildkit.validate.model import Check, Checker, Subject
 
 if TYPE_CHECKING:
@@ -69,9 +70,8 @@ def _installed() -> dict[str, "EntryPoint"]:
 def _in_folder() -> dict[str, Path]:
     if not (setting := config.load().recipes_folder):
         return {}
-    config_file = None if os.environ.get("BUILDKIT_RECIPES_FOLDER") else find_config()
-    folder = (config_file.parent if config_file else Path()).absolute()
-    folder /= os.path.expanduser(setting)  # noqa: PTH111 (it never raises)
+    from_variable = os.environ.get("BUILDKIT_RECIPES_FOLDER") and not setting.startswith("~")
+    folder = Path(setting).absolute() if from_variable else from_config(setting)
     try:
         paths = sorted(folder.iterdir())
     except OSError as error:
@@ -121,6 +121,10 @@ def _run_file(path: Path) -> object:
 
 def _guarded(recipe: Recipe, origin: str) -> Recipe:
     """The same recipe, with a slip in its plan or its checks reported as its own."""
+    if not isinstance(recipe.upstream, Upstream):
+        raise TypeError("its upstream must be an Upstream")
+    if not all(isinstance(option, Option) for option in recipe.options.values()):
+        raise TypeError("each of its options must be an Option")
 
     def plan(context: Context) -> Plan:
         with _blaming(recipe.name, origin):
@@ -146,7 +150,7 @@ def _blaming(name: str, origin: str) -> Iterator[None]:
         yield
     except BuildkitError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         import traceback
 
         frames = traceback.extract_tb(error.__traceback__)

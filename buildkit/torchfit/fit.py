@@ -56,15 +56,13 @@ def find_fit(options: Mapping[str, str]) -> Fit:
     return Fit(hip_of(rocm), rocm, environment, named)
 
 
-def nearest_environment(
-    read: Callable[[Path], Environment] = read_environment,
-) -> Environment | None:
+def nearest_environment() -> Environment | None:
     """The Python on PATH if it has a torch, or else buildkit's own if that has."""
     import shutil
 
     for python in dict.fromkeys(filter(None, (shutil.which("python3"), sys.executable))):
         with suppress(InputError):
-            if (environment := read(Path(python))).torch:
+            if (environment := read_environment(Path(python))).torch:
                 return environment
     return None
 

@@ -1,6 +1,8 @@
 """Checks of a flash-attention wheel. Triton compiles at first use, so building proves nothing."""
 
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from buildkit.gpu import targets
 from buildkit.toolchain.model import version_numbers
@@ -13,12 +15,10 @@ GOOD_TRITON = "3.9.0"
 """It compiles the kernels for gfx906 and gfx908."""
 
 _SCRIPT = "flash_attn_probe.py"
+_KNOWN_TO_FAIL = {("gfx906", (3, 5))}
 
 
 def files(subject: Subject) -> Iterator[Check]:
-    import tempfile
-    from pathlib import Path
-
     from buildkit.wheels import archive
 
     if subject.manifest.options["backend"] == "ck":
@@ -31,14 +31,20 @@ def files(subject: Subject) -> Iterator[Check]:
 
 def running(subject: Subject) -> Iterator[Check]:
     environment = probing.environment_of(subject)
+    triton = (
+        subject.options.get("triton")
+        or (environment and environment.triton)
+        or subject.manifest.options.get("triton")
+        or GOOD_TRITON
+    )
     if not environment:
         yield skipped("import", probing.NO_TORCH)
+        yield from _known_failures(subject, triton)
         return
     lent = probing.lacking(environment, "einops", "numpy")
     if subject.manifest.options["backend"] == "ck":
         yield from probing.probe(subject, environment, _SCRIPT, ["import"], lent)
     else:
-        triton = subject.options.get("triton") or environment.triton or GOOD_TRITON
         if triton != environment.triton:
             lent.append(f"triton=={triton}")
         yield from _without_gpu(subject, environment, triton, lent)
@@ -64,6 +70,7 @@ def _without_gpu(
     )
     yield imported
     if imported.status != "passed":
+        yield from _known_failures(subject, triton)
         return
     yield from rest
     for arch in sorted({targets.base(target) for target in subject.manifest.targets}):
@@ -72,6 +79,15 @@ def _without_gpu(
         names = ["compile", "shared-memory"]
         for check in probing.probe(subject, environment, _SCRIPT, names, lent, described):
             yield _with_advice(check, arch, triton)
+
+
+def _known_failures(subject: Subject, triton: str) -> Iterator[Check]:
+    """For when the compile cannot be tried."""
+    for arch in sorted({targets.base(target) for target in subject.manifest.targets}):
+        if (arch, version_numbers(triton)[:2]) in _KNOWN_TO_FAIL:
+            yield _with_advice(
+                failed("compile", "Not tried here, but known to fail."), arch, triton
+            )
 
 
 def _with_advice(check: Check, arch: str, triton: str) -> Check:

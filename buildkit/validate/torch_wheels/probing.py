@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from buildkit import files, home, process, progress
-from buildkit.errors import DownloadError, InputError
-from buildkit.torchfit.environment import DESCRIBE, Environment, described, locate_python
+from buildkit.errors import DownloadError
+from buildkit.torchfit.environment import DESCRIBE, Environment, described, read_environment
 from buildkit.torchfit.fit import nearest_environment
 from buildkit.validate.model import Check, Subject, failed_run, skipped
 
@@ -28,19 +28,16 @@ def wheel_of(subject: Subject) -> Path:
 
 def environment_of(subject: Subject) -> Environment | None:
     """The environment to check in, on the machine where checks run. None without a torch."""
-
-    def read(python: Path) -> Environment:
-        command: process.Command = [python, "-E", subject.runner.place(DESCRIBE)]
-        return described(python, subject.runner.run(command, timeout=60))
-
-    if not (named := subject.options.get("python")):
-        return nearest_environment(read)
-    try:
-        python = locate_python(named)
-    except InputError:
-        python = Path(named)  # it may be on the other machine
-    environment = read(python)
-    return environment if environment.torch else None
+    runner, named = subject.runner, subject.options.get("python")
+    if not runner.destination:
+        environment = read_environment(Path(named)) if named else nearest_environment()
+    else:
+        python = Path(named or "python3")
+        if runner.run(["test", "-d", python], timeout=60).ok:
+            python /= "bin/python"
+        result = runner.run([python, "-E", runner.place(DESCRIBE)], timeout=60)
+        environment = described(python, result) if result.ok or named else None
+    return environment if environment and environment.torch else None
 
 
 def probe(
@@ -70,7 +67,7 @@ def probe(
         runner.place(PROBES) / script,
         json.dumps(order),
     ]
-    result = runner.run(command, env={"PATH": _PATH}, timeout=_TIMEOUT)
+    result = runner.run(command, env={"PATH": _PATH, **subject.only_its_gpus}, timeout=_TIMEOUT)
     lines = [line.partition(_MARK)[2] for line in result.stdout.splitlines()]
     checks = [Check(**json.loads(line)) for line in lines if line]
     yield from checks
