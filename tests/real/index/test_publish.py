@@ -37,6 +37,8 @@ def devpi(tmp_path, start, free_port):
     assert made.ok, made.tail()
     port = free_port()
     flags = ["--host", "127.0.0.1", "--port", port, "--offline-mode"]
+    # At its usual strength, deriving the server's key takes most of this test's time.
+    flags += ["--argon2-time-cost", 1, "--argon2-memory-cost", 8, "--argon2-parallelism", 1]
     url = start([process.own_program("devpi-server"), *folder, *flags], port)
     requests.put(
         f"{url}me", json={"password": PASSWORD}, auth=("root", PASSWORD)
