@@ -1,4 +1,4 @@
-"""Runs the rows that are named, and prints all that the folder of results holds."""
+"""Runs the rows that are named, then prints all that the folder of results holds."""
 
 import argparse
 import os
@@ -6,13 +6,14 @@ import sys
 from pathlib import Path
 
 from buildkit.engine import jobs
-from buildkit.errors import BuildkitError
-from ci.benchmark import baseline, builds
+from buildkit.errors import BuildkitError, InputError, did_you_mean
+from ci.benchmark import baseline, builds, kernels, report
 from ci.benchmark.bench import Bench
 
 ROWS = {
     "baseline": baseline.run,
     "cold": builds.cold,
+    "kernels": kernels.run,
     "second-target": builds.second_target,
     "warm": builds.warm,
     "edit": builds.edit,
@@ -21,22 +22,37 @@ ROWS = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m ci.benchmark")
-    parser.add_argument("results", type=Path)
-    parser.add_argument("rows", nargs="+", choices=ROWS)
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m ci.benchmark",
+        description=__doc__,
+        epilog="\n".join(f"{name:15}{run.__doc__}" for name, run in ROWS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("results", type=Path, help="a folder; it also gets a buildkit home")
+    parser.add_argument("rows", nargs="*", help="those below, or `all`")
     parser.add_argument("--jobs", type=int, default=jobs.affordable())
     parser.add_argument("--arch", default="gfx908")
     parser.add_argument("--second-arch", default="gfx906")
+    parser.add_argument("--plain-library", type=lambda path: Path(path).resolve())
     args = parser.parse_args()
-    bench = Bench(args.results.resolve(), args.jobs, args.arch, args.second_arch)
-    os.environ["BUILDKIT_HOME"] = str(bench.folder / "home")  # the rows empty it
+    folder = args.results.resolve()
+    bench = Bench(folder, args.jobs, args.arch, args.second_arch, args.plain_library)
+    os.environ["BUILDKIT_HOME"] = str(folder / "home")  # never the user's: the rows empty it
     try:
-        for row in args.rows:
+        if unknown := [row for row in args.rows if row not in (*ROWS, "all")]:
+            raise InputError(f"There is no row {unknown[0]}.", did_you_mean(unknown[0], ROWS))
+        if " " in str(folder):
+            raise InputError("ccache cannot run a program with a space in its path.", "Move it.")
+        for row in ROWS if "all" in args.rows else args.rows:
             ROWS[row](bench)
+        results = {row: bench.load(row) for row in (*report.TITLES, "kernels") if bench.has(row)}
     except BuildkitError as error:
-        sys.exit(str(error))
+        print(error, error.log or "", file=sys.stderr)
+        return error.exit_code
+    print(report.markdown(results))
+    return 0 if all(goal.met for goal in report.goals(results)) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,7 +1,5 @@
 """The recipe that people type, with buildkit's compiler and source."""
 
-from buildkit_recipes import llama
-
 from buildkit import files, process
 from buildkit.engine.planning import make_plan
 from buildkit.request import Request
@@ -9,6 +7,7 @@ from buildkit.sources import patches
 from buildkit.toolchain.prepare import prepare
 from ci.benchmark.bench import Bench, Result
 from ci.benchmark.measure import CompileLog, cost
+from recipes import llama
 
 _TYPED = {"GGML_HIP": "ON", "CMAKE_BUILD_TYPE": "Release"}
 # The typed recipe would use any ccache that it finds, and download the server's web page.

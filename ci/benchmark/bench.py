@@ -14,7 +14,7 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Result:
-    cost: Cost
+    cost: Cost = field(default_factory=lambda: Cost(0, 0, 0, 0))
     compiles: Sequence[Compile] = ()
     facts: dict[str, Any] = field(default_factory=dict)
 
@@ -25,6 +25,7 @@ class Bench:
     jobs: int
     target: str
     second_target: str
+    plain_library: Path | None = None
 
     def scratch(self, row: str) -> Path:
         """An empty folder for a row's logs and work."""

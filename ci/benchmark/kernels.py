@@ -1,0 +1,92 @@
+"""The row that compares the default build's kernels with the plain build's."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from buildkit.artifact.kernels import Kernel, kernels
+from buildkit.engine import execute
+from buildkit.engine.planning import make_plan
+from buildkit.errors import CheckError
+from buildkit.plan import Component, Plan
+from buildkit.request import Request
+from buildkit.store import entries
+from buildkit.toolchain.prepare import prepare
+from ci.benchmark import sweep
+from ci.benchmark.bench import Bench, Result
+from recipes import llama
+
+_LIBRARY = "bin/libggml-hip.so"
+_FIGURES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch", "shared_memory")
+
+
+def run(bench: Bench) -> None:
+    """The kernels against those of `--plain`, which is built unless --plain-library names it."""
+    bench.load("cold")
+    plan = make_plan(Request("llama", arch=(bench.target,), wheels=False))
+    assert plan.toolchain
+    artifact = _made(plan.artifact)
+    plain_plan = make_plan(Request("llama", arch=(bench.target,), wheels=False, plain=True))
+    plain = bench.plain_library or _made(_part(plain_plan, "hip")) / _LIBRARY
+    ggml = _made(_part(plan, "source")) / llama.VENDORED / "ggml"
+    rocm = prepare(plan.toolchain, plan.targets)
+    program = sweep.build(rocm, ggml, artifact, bench.scratch("kernels"))
+
+    *launched, summary = _launches(program, plain, bench.target)
+    ours = _launches(program, artifact / _LIBRARY, bench.target)
+    facts = compare(kernels(plain), kernels(artifact / _LIBRARY), launched)
+    facts |= {"launches": int(summary.split()[0]), "same_launches": ours == [*launched, summary]}
+    bench.save("kernels", Result(facts=facts))
+
+
+def compare(plain: Iterable[Kernel], ours: Iterable[Kernel], launched: list[str]) -> dict[str, Any]:
+    before, after = _demands(plain), _demands(ours)
+    shared = sorted(before.keys() & after.keys())
+    return {
+        "plain": len(before),
+        "default": len(after),
+        "left_out": dict(Counter(map(_family, before.keys() - after.keys()))),
+        "launched": len(launched),
+        "launched_but_missing": sorted(set(launched) - after.keys()),
+        "equal": sum(before[name] == after[name] for name in shared),
+        "worse": {
+            name: {"plain": before[name], "default": after[name]}
+            for name in shared
+            if any(after[name][what] > before[name][what] for what in before[name])
+        },
+    }
+
+
+def _demands(found: Iterable[Kernel]) -> dict[str, dict[str, int]]:
+    """Figures in which more is worse. Of a kernel that several files hold, the worst counts."""
+    demands: dict[str, dict[str, int]] = defaultdict(dict)
+    for kernel in found:
+        figures = {name: getattr(kernel, name) for name in _FIGURES}
+        figures["minus_occupancy"] = -(kernel.occupancy or 0)
+        worst = demands[kernel.name]
+        worst |= {what: max(value, worst.get(what, value)) for what, value in figures.items()}
+    return dict(demands)
+
+
+def _family(mangled: str) -> str:
+    start = re.match(r"_ZL?(\d+)", mangled)
+    return mangled[start.end() :][: int(start[1])] if start else mangled
+
+
+def _launches(program: Path, library: Path, target: str) -> list[str]:
+    result = sweep.run(program, library, target)
+    if not result.ok:
+        raise CheckError(f"The dispatch code of {library} failed.", result.tail())
+    return result.stdout.splitlines()
+
+
+def _part(plan: Plan, name: str) -> Component:
+    return next(component for component in plan.components if component.name == name)
+
+
+def _made(goal: Component) -> Path:
+    for component in execute.missing([goal]):
+        execute.make(component)
+    return entries.folder(goal.key) / "files"
