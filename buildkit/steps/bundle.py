@@ -31,10 +31,10 @@ class Bundle(Step):
                 files.link_or_copy(entry.path / name, job.out / name)
         if self.launcher and self.toolchain:
             bundled = (job.out / layout.RUNTIME).exists()
-            system = () if bundled else prepare(self.toolchain, ()).library_dirs
             # A managed toolchain's libraries do not run on the host's glibc.
-            usable = () if self.toolchain.managed else system
-            launcher.install(job.path(self.launcher), job.out, self.targets, usable)
+            installed = not (bundled or self.toolchain.managed)
+            system = prepare(self.toolchain, ()).library_dirs if installed else ()
+            launcher.install(job.path(self.launcher), job.out, self.targets, system)
         manifest = self._manifest(job)
         manifest.write(job.out)
         job.notes += manifest.notes
