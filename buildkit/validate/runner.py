@@ -77,6 +77,10 @@ class Runner(ABC):
         """The small, readable files that match absolute patterns with `*`: their texts by path."""
 
     @abstractmethod
+    def take(self, path: Path) -> bytes:
+        """Remove a file there, and give what it held. Empty if there is none."""
+
+    @abstractmethod
     def scratch(self) -> AbstractContextManager[Path]:
         """An empty private folder there, with a path short enough to hold a socket."""
 
@@ -156,6 +160,11 @@ class LocalRunner(Runner):
             with suppress(OSError):  # a sleeping card refuses to be read
                 found[str(path)] = path.read_text(errors="replace")
         return found
+
+    def take(self, path: Path) -> bytes:
+        content = path.read_bytes() if path.exists() else b""
+        path.unlink(missing_ok=True)
+        return content
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

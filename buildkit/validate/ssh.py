@@ -4,6 +4,7 @@ The user's login shell may be of any kind, so it is given one fixed command. Tha
 for `sh` from standard input, and whatever follows the script is the script's own input.
 """
 
+import base64
 import os
 import re
 import shlex
@@ -112,6 +113,10 @@ class SshRunner(Runner):
         ).split("\0")
         return dict(zip(found[::2], found[1::2], strict=False))
 
+    def take(self, path: Path) -> bytes:
+        file = shlex.quote(str(path))
+        return base64.b64decode(self._must(f"[ ! -e {file} ] || (base64 {file} && rm {file})", ()))
+
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         folder = self._must("mktemp -d /tmp/buildkit-XXXXXXXX").strip()
@@ -169,7 +174,7 @@ class SshRunner(Runner):
         return replace(result, timed_out=result.timed_out or killed)
 
     def _must(self, script: str, data: Iterable[bytes] | None = None) -> str:
-        """The output of a script that has no reason to fail. Sending `data` may take any time."""
+        """The output of a script that has no reason to fail. With `data`, it may take any time."""
         limit = _SECONDS_FOR_SMALL_JOBS if data is None else float("inf")
         result = self._script(script, data or (), timeout=limit)
         if not result.ok:

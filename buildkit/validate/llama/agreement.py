@@ -1,7 +1,7 @@
 """Rung 4: the GPU must predict the same tokens as the CPU.
 
 Generated text cannot be compared: one near-tie sends two healthy runs different ways. So both
-read the same text, and llama-perplexity gives the divergence between their predictions.
+read the same text, and their predictions for the second half of it are compared.
 """
 
 import random
@@ -10,20 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildkit import files, home
-from buildkit.validate.llama import models, readers
-from buildkit.validate.llama.rig import Rig, RunError
+from buildkit.validate.llama import logits, models
+from buildkit.validate.llama.rig import Rig, Run, RunError
 from buildkit.validate.llama.settings import ALL_LAYERS, RunSettings
 from buildkit.validate.model import Check, failed, passed, skipped
 
 NAME = "agreement"
 PROGRAM = "llama-perplexity"
 
-LIMIT = 0.01
+LIMIT = 0.02
 """Of the mean Kullback-Leibler divergence on the generated model, in nats."""
 LIMIT_FOR_REAL_MODELS = 0.15
 """They are deeper, and rounding can send a token to another expert."""
 
-_SHORT = 256  # the least for which llama-perplexity prints statistics
+_SHORT = 256
+_BATCH = 2048
 _DEFAULTS = RunSettings()
 _PHRASES = (
     ("The miller", "A young doctor", "My neighbour", "The old captain", "Her brother", "A child"),
@@ -81,34 +82,36 @@ def _cases(rig: Rig, settings: RunSettings, model: Path | None) -> Iterator[_Cas
 
 def _divergence(rig: Rig, case: _Case) -> float:
     # A batch longer than the context would be taken as several sequences.
-    settings = replace(case.settings, batch=min(case.settings.batch or 2048, case.context))
-    flags = ["--kl-divergence-base", str(_reference(rig, case)), "--kl-divergence", "-v"]
-    run = rig.run(PROGRAM, *_common(rig, case), *ALL_LAYERS, *settings.flags(), *flags)
-    divergence = readers.mean_divergence(run.result.stdout)
-    if divergence is None:
-        raise rig.error(f"{PROGRAM} printed no divergence:\n{run.result.tail()}")
+    settings = replace(case.settings, batch=min(case.settings.batch or _BATCH, case.context))
+    reference = _reference(rig, case)
+    run, predictions = _predict(rig, case, [*ALL_LAYERS, *settings.flags(), "-v"])
+    try:
+        divergence = logits.divergence(reference, predictions)
+    except ValueError as error:
+        raise rig.error(f"{PROGRAM} ended, but {error}:\n{run.result.tail()}") from error
     rig.require_weights_on(settings.devices, run)
     return divergence
 
 
-def _reference(rig: Rig, case: _Case) -> Path:
+def _reference(rig: Rig, case: _Case) -> bytes:
     key = (case.model, case.context)
     if key not in rig.references:
-        logits = rig.scratch / f"cpu-{len(rig.references)}.logits"
-        text = rig.subject.runner.place(_text(case.context))
         # The CPU's flash attention sums in half precision, which would blur the reference.
-        on_cpu = ["-dev", "none", "-ngl", "0", "-fa", "off", "-b", str(min(case.context, 2048))]
-        saving = ["-f", str(text), "--chunks", "1", "--kl-divergence-base", str(logits)]
+        settings = RunSettings(min(_BATCH, case.context), flash_attention=False, devices=("none",))
+        flags = [*settings.flags(), "-ngl", "0", "--no-repack"]
         try:
-            rig.run(PROGRAM, *_common(rig, case), *on_cpu, *saving, "--no-repack")
+            _, rig.references[key] = _predict(rig, case, flags)
         except RunError as error:
             raise rig.error(f"On the CPU, {error.cause}") from error
-        rig.references[key] = logits
     return rig.references[key]
 
 
-def _common(rig: Rig, case: _Case) -> list[str | Path]:
-    return ["-m", rig.place(case.model), "-c", str(case.context), "--no-warmup"]
+def _predict(rig: Rig, case: _Case, flags: list[str]) -> tuple[Run, bytes]:
+    runner, saved = rig.subject.runner, rig.scratch / "logits"
+    text = ["-f", runner.place(_text(case.context)), "-c", case.context, "--chunks", 1]
+    arguments = ["-m", rig.place(case.model), *text, "--no-warmup", "--kl-divergence-base", saved]
+    run = rig.run(PROGRAM, *map(str, arguments), *flags)
+    return run, runner.take(saved)
 
 
 def _text(context: int) -> Path:

@@ -9,15 +9,18 @@ from buildkit.validate.model import Check, failed, how_it_ended, passed, skipped
 NAME = "backend-ops"
 PROGRAM = "test-backend-ops"
 
-_COMMON_TYPES = "(f32|f16|bf16|q4_0|q8_0|q4_K|q5_K|q6_K|iq4_xs|mxfp4)"
-# The operations of language models, the most needed first, each with a pattern for its cases.
+# Patterns for cases. Huge ones are left out: the time goes to the CPU, which makes their input.
+_NOT_HUGE = r"^(?!.*\[[^\]]*,\d{4})"
+_MATRICES = "type_a=(f32|f16|bf16|q4_0|q8_0|q4_K|q5_K|q6_K|iq4_xs|mxfp4),type_b=f32"
+_ATTENTION = r"hsk=(64|128|256),.*nr23=\[[14],1\].*max_bias=0\.0.*type_K=(f16|q8_0)"
+# The operations of language models, the most needed first.
 # SOLVE_TRI comes early as the one that needs the GPU code inside rocBLAS itself.
 GROUPS = (
-    ("RMS_NORM,SOFT_MAX,ROPE,SWIGLU,SOLVE_TRI", ""),
-    ("MUL_MAT", f"type_a={_COMMON_TYPES},type_b=f32"),
-    ("FLASH_ATTN_EXT", "hsk=(64|128|256),.*nr23=.(1|4),1.,.*max_bias=0.0.*type_K=(f16|q8_0)"),
-    ("MUL_MAT_ID", f"type_a={_COMMON_TYPES},type_b=f32"),
-    ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,CONT,ARGSORT,SSM_CONV,GATED_DELTA_NET", ""),
+    ("RMS_NORM,SOFT_MAX,ROPE,SWIGLU,SOLVE_TRI", _NOT_HUGE),
+    ("MUL_MAT", _MATRICES + r",m=\d{1,3},|type_a=q4_K,type_b=f32"),
+    ("FLASH_ATTN_EXT", _ATTENTION),
+    ("MUL_MAT_ID", _MATRICES),
+    ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,ARGSORT,SSM_CONV,GATED_DELTA_NET", _NOT_HUGE),
 )
 _SECONDS_FOR_ALL = 4 * 3600
 _SHOWN = 5

@@ -27,7 +27,7 @@ _FOR_SPEED = Shape("speed-1", 4096, 14336, 32, 8, ("Q4_K",) * 4)
 
 
 def tiny() -> Path:
-    """11 MB, with a layer in each common type. Any CPU can run it deep into the context."""
+    """13 MB, with a layer in each common type. Any CPU can run it deep into the context."""
     return _generated(_TINY)
 
 

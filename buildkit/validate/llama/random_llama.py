@@ -22,6 +22,7 @@ _BLOCKS = {"Q4_0": (0, 4.6), "Q8_0": (0, 74), "Q4_K": (0, 168), "Q6_K": (208, 13
 
 def write(shape: Shape, destination: Path) -> None:
     writer = gguf.GGUFWriter(destination, "llama")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_S)
     writer.add_block_count(len(shape.layers))
     writer.add_context_length(65_536)
     writer.add_embedding_length(shape.width)

@@ -79,12 +79,6 @@ def has_experts(log: str) -> bool:
     return bool(re.search(r"\bn_expert += *[1-9]", log))
 
 
-def mean_divergence(output: str) -> float | None:
-    """llama-perplexity's mean Kullback-Leibler divergence. It is NaN if a logit was."""
-    found = re.search(rf"Mean +KLD: *(-?(?:{_NUMBER}|nan|inf))", output)
-    return float(found[1]) if found else None
-
-
 def op_results(output: str) -> OpResults:
     """test-backend-ops's cases. Its closing OK is printed even if there were none."""
     passed, unsupported, failed = 0, 0, []

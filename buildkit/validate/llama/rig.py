@@ -58,7 +58,7 @@ class Rig:
     """As ggml lists them: one for each of `subject.gpus`, in the same order."""
     scratch: Path
     """A folder where the programs run."""
-    references: dict[tuple[Path, int], Path] = field(default_factory=dict)
+    references: dict[tuple[Path, int], bytes] = field(default_factory=dict)
     """The CPU's logits for a model and a context length, so that they are computed once."""
 
     @property

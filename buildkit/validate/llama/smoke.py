@@ -1,10 +1,9 @@
 """The checks that every llama.cpp build gets, with or without a GPU."""
 
-import json
 from collections.abc import Iterator
 
 from buildkit.validate import static
-from buildkit.validate.llama import tiny_model
+from buildkit.validate.llama import models, readers
 from buildkit.validate.model import Check, Subject, failed, failed_run, passed, skipped
 
 
@@ -23,20 +22,13 @@ def hip_backend(subject: Subject) -> Iterator[Check]:
 
 
 def bench(subject: Subject) -> Iterator[Check]:
-    """llama-bench prints `ROCm` and exits 0 without a GPU too. Only `gpu_info` tells."""
+    """With every GPU hidden: a busy card is not ours to use, and a free one has its own rungs."""
     name = "llama-bench"
-    model = subject.runner.place(tiny_model.path())
-    arguments = ("-p", "64", "-n", "16", "-r", "1", "-t", "1", "-ngl", "99", "-o", "json")
-    result = subject.run("llama-bench", "-m", model, *arguments)
-    try:
-        rows = json.loads(result.stdout)
-    except ValueError:
-        rows = []
-    if not (result.ok and rows and all(row["avg_ts"] > 0 for row in rows)):
-        yield failed_run(name, result)
-    elif rows[0]["gpu_info"]:
-        yield passed(name, f"A generated model ran on {rows[0]['gpu_info']}.", on_gpu=True)
-    elif subject.gpus:
-        yield failed(name, f"A GPU is here, but llama-bench ran on the CPU:\n{result.tail()}")
-    else:
+    model = subject.runner.place(models.tiny())
+    arguments = ("-p", "32", "-n", "8", "-r", "1", "-t", "1", "-ngl", "0", "-o", "json")
+    hidden = {"ROCR_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+    result = subject.run("llama-bench", "-m", model, *arguments, env=hidden)
+    if result.ok and len(readers.bench_rows(result.stdout)) == 2:
         yield passed(name, "A generated model ran on the CPU. No GPU was used.")
+    else:
+        yield failed_run(name, result)

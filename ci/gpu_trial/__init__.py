@@ -1,0 +1,1 @@
+"""The trial of the validation ladder on a real GPU."""

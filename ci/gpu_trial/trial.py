@@ -1,0 +1,103 @@
+"""Put the ladder itself to the test, on an NVIDIA card, with the builds that build.py made.
+
+    python -m ci.gpu_trial.trial BUILDS [SCENARIO...]
+
+Rungs 2 to 6 are the very code that a HIP artifact goes through. Rung 1 is about HIP alone.
+"""
+
+import argparse
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from buildkit.cli import verdict
+from buildkit.config.validation import Validate
+from buildkit.engine import validation
+from buildkit.validate.llama import agreement, models, rig, speed
+from buildkit.validate.llama.climb import climb
+from buildkit.validate.model import Check, Validation
+from ci.gpu_trial import nvidia
+from ci.gpu_trial.nvidia import NvidiaRunner
+
+# `good` runs all of rung 3. The others stop after its first group.
+_BRIEF = Validate(ops_seconds=1)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    build: str
+    fails_at: str | None
+    runner: NvidiaRunner = field(default_factory=NvidiaRunner)
+    settings: Validate = _BRIEF
+    gated: bool = False
+    without: str = ""
+    """A program to do without, so that a later rung has to find the fault by itself."""
+
+
+SCENARIOS = {
+    "good": Scenario("good", None, settings=Validate()),
+    "split": Scenario("good", None, NvidiaRunner(cards=2)),
+    "hidden": Scenario("good", "devices", NvidiaRunner(hidden=True)),
+    "wrong": Scenario("wrong", "backend-ops"),
+    "wrong-deep": Scenario("wrong-deep", "agreement", without="test-backend-ops"),
+    "slow": Scenario("slow", "gate", gated=True),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("builds", type=Path)
+    parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, "repeats"])
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--bandwidth", type=int, help="of the card's memory, in GB/s")
+    arguments = parser.parse_args()
+    builds = arguments.builds.resolve()
+    for folder in builds.iterdir():
+        nvidia.describe(folder)
+
+    surprises = []
+    for name in arguments.scenarios:
+        if name == "repeats":
+            runs = (_repeat(builds, number + 1) for number in range(arguments.repeats))
+            surprises += [name for as_expected in runs if not as_expected]
+        elif not _play(builds, name, arguments.bandwidth):
+            surprises.append(name)
+    if surprises:
+        raise SystemExit(f"Not as expected: {', '.join(surprises)}")
+    print("Everything went as expected.")
+
+
+def _play(builds: Path, name: str, bandwidth: int | None) -> bool:
+    scenario, began = SCENARIOS[name], time.monotonic()
+    settings = replace(scenario.settings, memory_bandwidth=bandwidth)
+    with validation.on_cards(builds / scenario.build, scenario.runner, settings) as subject:
+        subject.manifest.files.pop(f"bin/{scenario.without}", None)
+        if scenario.gated:
+            subject = replace(subject, baseline=validation.beside(subject, builds / "good"))
+        result = _shown(name, climb(subject), began)
+    if scenario.fails_at is None:
+        return result.verdict == "gpu-validated"
+    return [check.name for check in result.checks if check.status == "failed"] == [
+        scenario.fails_at
+    ]
+
+
+def _repeat(builds: Path, number: int) -> bool:
+    """Rungs 4 and 5, and the gate of the good build against itself: none may raise an alarm."""
+    began, model = time.monotonic(), models.for_speed()
+    with validation.on_cards(builds / "good", NvidiaRunner()) as good, rig.opened(good) as on:
+        checks = [agreement.check(on), speed.check(on, model), speed.against(on, good, model)]
+    _shown(f"repeat {number}", checks, began)
+    return all(check.status == "passed" for check in checks)
+
+
+def _shown(title: str, checks: Iterable[Check], began: float) -> Validation:
+    result = Validation(tuple(checks))
+    listing = verdict.describe(result).rpartition("\n")[0]
+    print(f"\n{title}, {time.monotonic() - began:.0f} s. {listing}", flush=True)
+    return result
+
+
+if __name__ == "__main__":
+    main()
