@@ -1,0 +1,1 @@
+"""The software around a build: PyTorch, requirements files, settings and container images."""

@@ -1,0 +1,29 @@
+"""Constraints under which no dependency can bring a CUDA torch back.
+
+An image's build runs a copy of this file, so it may import only the standard library.
+"""
+
+import re
+import sys
+from collections.abc import Mapping, Sequence
+
+_NO_SUCH_VERSION = "0+rocm"
+
+
+def lines(versions: Mapping[str, str], torch: Sequence[str], triton: Sequence[str]) -> list[str]:
+    """Hold the projects of both families at `versions`, and keep out torch's that are absent."""
+    pins = {name: versions.get(name, _NO_SUCH_VERSION) for name in torch}
+    if tritons := {name: versions[name] for name in triton if name in versions}:
+        # A dependency may ask for plain `triton`. That has an AMD back end, but must match torch.
+        pins |= {"triton": next(iter(tritons.values())).partition("+")[0], **tritons}
+    return [
+        f"# The ROCm torch. No index has a version {_NO_SUCH_VERSION}, so those stay out.",
+        *(f"{name}=={version}" for name, version in pins.items()),
+    ]
+
+
+if __name__ == "__main__":
+    from importlib.metadata import distributions
+
+    installed = {re.sub("[-_.]+", "-", d.name).lower(): d.version for d in distributions()}
+    print(*lines(installed, sys.argv[1].split(","), sys.argv[2].split(",")), sep="\n")

@@ -1,0 +1,36 @@
+"""The tables beside this file, and what they say of a project or an address."""
+
+import re
+import tomllib
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def family(name: str) -> list[str]:
+    """The projects of `torch`, `triton` or `nvidia`."""
+    return list(table("packages")[name])
+
+
+def family_of(project: str) -> str | None:
+    """`torch`, `triton` or `nvidia` for a normalised name that must not be installed again."""
+    for name in ("torch", "triton", "nvidia"):
+        if any(fnmatchcase(project, pattern) for pattern in family(name)):
+            return name
+    return None
+
+
+def advice_on(project: str) -> str | None:
+    advice: dict[str, str] = table("packages")["advice"]
+    return next((text for pattern, text in advice.items() if fnmatchcase(project, pattern)), None)
+
+
+def is_cuda_index(address: str) -> bool:
+    patterns = table("packages")["cuda_indexes"]
+    return any(re.search(pattern, address, re.IGNORECASE) for pattern in patterns)

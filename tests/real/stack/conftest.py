@@ -1,0 +1,30 @@
+import pytest
+
+from tests.index_support import make_wheel
+from tests.stack_support import as_index, torch_wheel
+from tests.torch_support import venv
+
+
+@pytest.fixture
+def environment(tmp_path):
+    venv(tmp_path / "my env")
+    return tmp_path / "my env"
+
+
+@pytest.fixture
+def cuda_index(tmp_path, monkeypatch):
+    """pip's usual index, and an extra one too. Its torch is for CUDA, and is the newest."""
+    folder = tmp_path / "usual"
+    torch_wheel(folder, "9.0")
+    make_wheel(folder, "torchvision", "9.0")
+    make_wheel(folder, "torchaudio", "9.0")
+    make_wheel(folder, "modest", "1", requires=["torch>=2"])
+    make_wheel(folder, "greedy", "1", requires=["torch>=9"])
+    index = as_index(folder)
+    settings = tmp_path / "pip.conf"
+    settings.write_text(f"[global]\nindex-url = {index}\nextra-index-url = {index}\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(settings))
+    monkeypatch.setenv("PIP_INDEX_URL", index)
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index)
+    monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+    return index
