@@ -57,8 +57,9 @@ def upgrade(profile: str | None, choices: Choices) -> Attempt:
         model = choices.model or (str(from_config(table.model)) if table.model else None)
         settings = validation.chosen_settings(model)
         request = _request(table, choices, start)
-        # An unreachable machine should show before the compile, not after it.
-        plan = planning.make_plan(request, runner.host() if runner.destination else None)
+        if runner.destination:
+            runner.host()  # an unreachable machine should show before the compile, not after it
+        plan = planning.make_plan(request, runner)
         if choices.dry_run:
             return Attempt("up-to-date" if plan.key == start.current else "planned", start, plan)
 
@@ -126,6 +127,8 @@ def _objection(
 ) -> str | None:
     if failures := [check.name for check in checked.checks if check.status == "failed"]:
         return f"{plan.key} failed its checks: {', '.join(failures)}."
+    if profiles.verdict(plan.key) == "failed":
+        return f"{plan.key} failed on a GPU before, and only a run on one can clear it."
     if checked.on_gpu or choices.allow_unproven or start.current in (None, plan.key):
         return None
     if cards.fitting(runner, plan.targets):

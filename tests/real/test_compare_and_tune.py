@@ -1,16 +1,21 @@
 """Comparing and tuning real builds. There is no GPU here, so tuning runs on the CPU."""
 
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from buildkit.artifact import manifest
+from buildkit.compare.builds import compare
 from buildkit.errors import InputError
-from buildkit.tuning import variants
+from buildkit.tuning import search, variants
+from buildkit.tuning.tune import tune
 from buildkit.validate import history
 from buildkit.validate.llama import models
+from buildkit.validate.llama.settings import Workload
 from tests import tiny
+from tests.stand_in_card import LocalStandIn, rpc_server
 from tests.stored import speed
 from tests.support import buildkit, buildkit_json
 
@@ -23,7 +28,7 @@ endif()
 HUNGRY_KERNEL = """
 #include <hip/hip_runtime.h>
 #ifdef HUNGRY
-constexpr int count = 100;
+constexpr int count = 200;
 #else
 constexpr int count = 2;
 #endif
@@ -82,8 +87,8 @@ def test_variants_of_llama_start_from_the_same_build(llama_build, shared_home, m
 
 def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     model = models.tiny()
-    tune = ("tune", llama_build["path"], "--model", model)
-    tuned = buildkit_json(*tune, "--prompt", "16", "--generate", "0", "--budget", "3600")
+    command = ("tune", llama_build["path"], "--model", model)
+    tuned = buildkit_json(*command, "--prompt", "16", "--generate", "0", "--budget", "3600")
     assert (tuned["on_gpu"], tuned["cards"], history.speeds()) == (False, [], [])
     assert [trial["flags"] for trial in tuned["trials"]] == [[], ["-fa", "off"], ["-fa", "on"]]
     assert all(trial["speeds"]["pp16"] > 0 for trial in tuned["trials"])
@@ -92,6 +97,49 @@ def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     assert tuned["command"] == [f"{llama_build['path']}/bin/llama-server", "-m", str(model), *flags]
     subprocess.run([*tuned["command"], "--version"], check=True, capture_output=True)
 
-    assert "only in GPU code" in buildkit(*tune, "--variant", "mmq", status=2).stderr
+    assert "only in GPU code" in buildkit(*command, "--variant", "mmq", status=2).stderr
     both = llama_build["path"], llama_build["path"]
     assert "No free gfx908 GPU" in buildkit("compare", *both, "--measure", status=7).stderr
+
+
+class SlowByDefault(LocalStandIn):
+    """A card on which a prompt is read token by token, unless flash attention is set."""
+
+    def run(self, command, **options):
+        is_default = "jsonl" in command and "-fa" not in command
+        return super().run([*command, "-ub", "1"] if is_default else command, **options)
+
+
+def test_a_gain_on_a_card_is_checked_confirmed_and_recorded(llama_build, home, monkeypatch):
+    (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
+    monkeypatch.setattr(search, "_MOST_SCREENING_ROUNDS", 1)
+    monkeypatch.setattr(search, "_MOST_ROUNDS", 8)
+    model, workload = str(models.tiny()), Workload(prompt=64, generate=0, repetitions=3)
+    with rpc_server(llama_build["path"]) as address:
+        tuned = tune(llama_build["path"], model, SlowByDefault(address), workload, budget=3600)
+    flags = tuned.findings.winner.settings.flags()
+    assert (flags[0], tuned.command[3:]) == ("-fa", ["-ngl", "999", *flags])
+    assert len(tuned.cards) == 1
+    assert Counter(run.settings for run in history.speeds()) == {"": 8, " ".join(flags): 8}
+    assert "llama-perplexity" in next((home / "logs").glob("checks-*.log")).read_text()
+
+
+class SlowInOneFolder(LocalStandIn):
+    """A card that runs a short prompt, and token by token for the build in the folder `slow`."""
+
+    def run(self, command, **options):
+        command = [{"512": "64", "128": "1", "5": "1"}.get(word, word) for word in command]
+        is_slow = "jsonl" in command and Path(command[0]).parts[-3] == "slow"
+        return super().run([*command, "-ub", "1"] if is_slow else command, **options)
+
+
+def test_two_builds_are_measured_in_turns(llama_build, tmp_path):
+    good, slow = Path(llama_build["path"]), tmp_path / "slow"
+    slow.mkdir()
+    for path in good.iterdir():
+        (slow / path.name).symlink_to(path)
+    with rpc_server(good) as address:
+        found = compare(str(good), str(slow), SlowInOneFolder(address), str(models.tiny()))
+    assert (found.speed[0].test, found.speed[0].finding) == ("pp64", "slower")
+    assert (found.inputs, found.kernels.changed) == ([], [])
+    assert found.kernels.a.kernels > 1000

@@ -10,14 +10,15 @@ import pytest
 
 from buildkit.store import upkeep
 from buildkit.upgrade import links, profiles
-from tests import gpu_hosts, tiny
+from buildkit.validate import history
+from tests import gpu_hosts, sshd, tiny
 from tests.stored import stored_build
 from tests.support import CHECKOUT, COMMAND, buildkit, buildkit_json
 
 # The tiny recipe, with a check that stands in for the card: a file says how it goes.
 RECIPE_ENDING = """
 import dataclasses, pathlib, time
-from buildkit.validate.model import failed, passed
+from buildkit.validate.model import Check, passed
 
 def card(subject):
     orders = pathlib.Path(__file__).with_name("card")
@@ -25,7 +26,7 @@ def card(subject):
         orders.with_name("reached").touch()
         time.sleep(0.05)
     if orders.read_text() == "slower" and subject.baseline:
-        yield failed("gate", f"Slower than {subject.baseline.manifest.key}.")
+        yield Check("gate", "failed", f"Slower than {subject.baseline.manifest.key}.", on_gpu=True)
     elif orders.read_text() != "absent":
         yield passed("card", "A stand-in.", on_gpu=True)
 
@@ -112,16 +113,17 @@ def test_only_a_build_that_passes_moves_the_link(owner, tmp_path):
     assert owner.serving() == "one"
 
     owner.release("two")
+    assert "require-gpu" in buildkit("upgrade", "--require-gpu", status=7).stderr
+    unused_card = {"BUILDKIT_KFD_NODES": gpu_hosts.write_kfd_nodes(tmp_path / "kfd", 0, 90008)}
+    assert "has the card" in buildkit("upgrade", env=unused_card, status=7).stderr
+
     owner.card("slower")
     slower = buildkit_json("upgrade", "--allow-unproven", status=7)
     assert (slower["status"], slower["current"]) == ("refused", first["current"])
     assert f"Slower than {first['current']['key']}" in str(slower["validation"])
     assert "--force" in buildkit("use", slower["candidate"]["key"], status=7).stderr
-
     owner.card("absent")
-    assert "require-gpu" in buildkit("upgrade", "--require-gpu", status=7).stderr
-    unused_card = {"BUILDKIT_KFD_NODES": gpu_hosts.write_kfd_nodes(tmp_path / "kfd", 0, 90008)}
-    assert "has the card" in buildkit("upgrade", env=unused_card, status=7).stderr
+    assert "failed on a GPU before" in buildkit("upgrade", "--allow-unproven", status=7).stderr
     assert owner.serving() == "one"
 
     owner.card("works")
@@ -174,6 +176,19 @@ def test_a_killed_upgrade_leaves_current_working_and_a_rollback_wins(owner, tmp_
     owner.card("works")
     assert "moved the profile meanwhile" in run.communicate()[1]
     assert (run.returncode, owner.serving()) == (7, "one")
+
+
+def test_it_builds_for_and_checks_on_another_machine(owner, tmp_path_factory):
+    owner.config.write_text(owner.config.read_text() + 'on = "box"\n')
+    with sshd.running(tmp_path_factory.mktemp("box")) as box:
+        gpu_hosts.write_kfd_nodes(box.kfd, 0, 90006)
+        upgraded = buildkit_json("upgrade", env={"PATH": box.path})
+    assert (upgraded["candidate"]["targets"], owner.serving()) == (["gfx906"], "one")
+    assert [outcome.machine for outcome in history.outcomes()] == ["box"]
+
+    owner.release("two")
+    unreachable = buildkit("upgrade", env={"PATH": box.path}, status=9)
+    assert ("Making" in unreachable.stderr, owner.serving()) == (False, "one")
 
 
 @pytest.mark.parametrize("to", ["c", "a"], ids=["forward", "back"])
