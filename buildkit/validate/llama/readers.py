@@ -15,6 +15,7 @@ _FOUND_DEVICE = re.compile(r"^ *Device \d+: (.+?), (?:gfx|compute capability)", 
 _LISTED_DEVICE = re.compile(r"^ +(\w+): (.*) \((\d{1,9}) MiB, (\d{1,9}) MiB free\)", re.MULTILINE)
 _BUFFER = re.compile(rf"(\S+) model buffer size = *({_NUMBER}) MiB")
 _OPERATION = re.compile(r"(?:^| )([A-Z][A-Z0-9_]*\(.*\)): ")
+_CSV_CASE = re.compile(r'"[^"]*","(\w+)","([^"]*)","test","([01])","([^"]*)"')
 _UNITS = {"MiB": 2**20, "GiB": 2**30, "M": 10**6, "B": 10**9}
 
 
@@ -80,11 +81,14 @@ def has_experts(log: str) -> bool:
 
 
 def op_results(output: str) -> OpResults:
-    """test-backend-ops's cases. Its closing OK is printed even if there were none."""
+    """test-backend-ops's cases, from its log or CSV. It prints a closing OK even for none."""
     passed, unsupported, failed = 0, 0, []
     case = None
     for line in map(str.strip, without_colour(output).splitlines()):
-        if named := _OPERATION.search(line):
+        if row := _CSV_CASE.match(line):
+            case = f"{row[1]}({row[2]})"
+            line = "not supported" if row[3] == "0" else "FAIL" if row[4] else "OK"
+        elif named := _OPERATION.search(line):
             case = named[1]
         if case is None:
             continue

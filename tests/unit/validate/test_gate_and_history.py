@@ -1,0 +1,74 @@
+import itertools
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from buildkit.errors import StoreError
+from buildkit.validate import gate, history
+
+
+def speed(value, build="a", **more):
+    where = ("1.0", "box", "MI100", "Linux 6", "it's.gguf", "llama", "-ub 1024")
+    return history.Speed(build, *where, "tg128", [value], **more)
+
+
+def judged(ratio, jitter, seed=0, drift=1.0):
+    noise, clock = random.Random(seed), itertools.count()
+
+    def contender(rate):
+        return lambda: [speed(rate * noise.lognormvariate(0, jitter) * drift ** next(clock))]
+
+    return gate.judge(gate.interleave(contender(100), contender(100 * ratio)), "the old one")
+
+
+def test_the_runs_take_turns_in_going_first():
+    order = []
+    gate.interleave(*(lambda n=name: order.append(n) or [speed(1)] for name in "AB"))
+    assert "".join(order) == "ABBA" * 3
+
+
+@pytest.mark.parametrize("jitter", [0.005, 0.03, 0.1])
+def test_equal_builds_seldom_fail(jitter):
+    assert sum(judged(1, jitter, seed).status == "failed" for seed in range(300)) <= 5
+
+
+@pytest.mark.parametrize(("ratio", "jitter"), [(0.95, 0.005), (0.85, 0.03), (1 / 3, 0.2)])
+def test_a_slower_build_fails(ratio, jitter):
+    assert {judged(ratio, jitter, seed).status for seed in range(50)} == {"failed"}
+
+
+def test_a_card_that_warms_up_blames_neither():
+    assert judged(1, 0.002, drift=0.95).status == "passed"
+
+
+def test_a_change_is_measured_against_its_noise():
+    (change,) = gate.changes([speed(100)] * 3, [speed(108), speed(110), speed(112, throttled=True)])
+    assert str(change) == "tg128 110.0 t/s against 100.0 (+10.0%, noise 11.0%, throttled)"
+    assert not (change.faster or change.slower)
+
+
+def test_nothing_compared_is_no_pass():
+    assert gate.judge(gate.interleave(list, list), "the old one").status == "failed"
+
+
+def test_history_gives_back_what_it_was_given():
+    rows = [speed(1.5, "a", temperature=97.0, throttled=True), speed(2, "b'; --"), speed(3, "a")]
+    history.add_speeds(rows)
+    outcome = history.Outcome("a", "box", "failed", [{"name": "gate"}])
+    history.add_outcome(outcome)
+    assert history.speeds() == rows
+    assert history.speeds("a") == [rows[0], rows[2]]
+    assert (history.outcomes("a"), history.outcomes("b")) == ([outcome], [])
+
+
+def test_a_newer_or_damaged_history_is_refused_and_left_alone():
+    with closing(sqlite3.connect(history.path())) as database:
+        database.execute("PRAGMA user_version = 99")
+    with pytest.raises(StoreError, match="newer buildkit"):
+        history.add_speeds([speed(1)])
+    history.path().write_bytes(b"not a database" * 100)
+    with pytest.raises(StoreError, match="move it away"):
+        history.speeds()
+    assert history.path().read_bytes() == b"not a database" * 100
