@@ -29,4 +29,4 @@ def test_it_promises_no_platform_and_asks_the_host_for_rocm(ready_home, monkeypa
     )
     assert Path("an env/bin/tiny").is_file()
     started = subprocess.run(["an env/bin/tiny"], env={}, capture_output=True, text=True)
-    assert "libamdhip64" in started.stderr  # the launcher ran, and this host has no ROCm
+    assert "librocblas" in started.stderr  # the launcher ran, and this host has no ROCm
