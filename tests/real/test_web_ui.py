@@ -1,6 +1,7 @@
 """The web UI's ways of arriving. The full build covers the real one, built with Node."""
 
 import functools
+import shutil
 import tarfile
 import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -14,6 +15,8 @@ from buildkit.sources.model import Upstream
 from buildkit.sources.resolve import resolve
 from buildkit.steps.tree import PatchedTree
 from buildkit.steps.web_ui import WebUi, find_node
+
+needs_node = pytest.mark.skipif(not shutil.which("npm"), reason="no npm on PATH")
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def make(tmp_path, url, node=None):
     return execute.make(Component("web-ui", WebUi(tree, (("ui", "chat"),), node, url, "Advice.")))
 
 
-@pytest.mark.parametrize("with_node", [False, True], ids=["no Node", "npm fails"])
+@pytest.mark.parametrize("with_node", [False, pytest.param(True, marks=needs_node)])
 def test_it_is_downloaded_and_hashed_when_it_cannot_be_built(tmp_path, published, with_node):
     folder, url = published
     entry = make(tmp_path, url, find_node((0, 0)) if with_node else None)
@@ -57,6 +60,7 @@ def test_a_wrong_hash_leaves_no_ui_and_says_so(tmp_path, published):
     assert "no web UI" in entry.notes[0]
 
 
+@needs_node
 def test_an_old_node_is_not_used():
     assert find_node((0, 0))
     assert find_node((999, 0)) is None
