@@ -4,7 +4,7 @@ import getpass
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,11 +33,9 @@ class Box:
 
     def drop_connections(self):
         for session in psutil.Process(self.server.pid).children(recursive=True):
-            try:
+            with suppress(psutil.NoSuchProcess):
                 if session.name().startswith("sshd"):
                     session.kill()
-            except psutil.NoSuchProcess:
-                continue
 
 
 @contextmanager
@@ -77,7 +75,8 @@ def running(folder):
             wait_for_port(port, server)
             yield box
         finally:
-            box.drop_connections()
+            if server.poll() is None:
+                box.drop_connections()
             server.kill()
             server.wait()
             shutil.rmtree(folder / "cache", ignore_errors=True)

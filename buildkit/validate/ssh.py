@@ -23,7 +23,7 @@ from typing import IO
 
 from buildkit import process
 from buildkit.errors import InputError, RemoteError
-from buildkit.gpu import detect, kfd
+from buildkit.gpu import detect, kfd, rocminfo
 from buildkit.gpu.model import Host
 from buildkit.validate import shipping
 from buildkit.validate.runner import INHERITED, Runner, Watch, add_to_log, watched
@@ -144,8 +144,6 @@ class SshRunner(Runner):
 
     @cached_property
     def _host(self) -> Host:
-        from buildkit.gpu import rocminfo
-
         nodes = self.variables().get("BUILDKIT_KFD_NODES") or kfd.NODES
         found = {Path(p).parent.name: t for p, t in self.read([f"{nodes}/*/properties"]).items()}
         in_kfd = kfd.parse(found[node] for node in sorted(filter(str.isdecimal, found), key=int))

@@ -17,8 +17,9 @@ from buildkit.engine import validation
 from buildkit.validate.llama import agreement, models, rig, speed
 from buildkit.validate.llama.climb import climb
 from buildkit.validate.model import Check, Validation
-from ci.gpu_trial import nvidia
-from ci.gpu_trial.nvidia import NvidiaRunner
+
+from . import nvidia
+from .nvidia import NvidiaRunner
 
 # `good` runs all of rung 3. The others stop after its first group.
 _BRIEF = Validate(ops_seconds=1)
