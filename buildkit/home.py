@@ -17,10 +17,10 @@ def root() -> Path:
         from platformdirs import user_data_path
 
         path = user_data_path("buildkit").resolve()
-    # Search paths, CMake lists and the loader split on these, with no way to quote them.
-    if unusable := sorted(set(':;"$\\\n') & set(str(path))):
+    # Search paths, CMake lists, the loader and llama-bench split on these, with no way to quote them.
+    if unusable := sorted(set(',:;"$\\\n') & set(str(path))):
         raise InputError(
-            f"buildkit cannot work in {path}: compilers misread {unusable[0]!r} in a path.",
+            f"buildkit cannot work in {path}: build tools misread {unusable[0]!r} in a path.",
             "Set BUILDKIT_HOME to another folder. Spaces are fine.",
         )
     return path

@@ -40,4 +40,8 @@ def exit_if_failed(validation: "Validation") -> None:
     if failures := [check for check in validation.checks if check.status == "failed"]:
         for check in failures:
             progress.note(f"error: the {check.name} check failed: {check.detail}")
+        from buildkit.doctor import explain
+
+        if findings := explain.explain_text("\n".join(check.detail for check in failures)):
+            progress.note(f"\n{explain.for_people(findings)}")
         raise typer.Exit(CheckError.exit_code)

@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildkit import config
+from buildkit import config, home
 from buildkit.engine import execute
 from buildkit.errors import BuildkitError
 from buildkit.plan import Component, Plan
+from buildkit.steps.wheel import has_stale_pins
 from buildkit.store import builds, entries
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Builder:
     def build(self, plan: Plan) -> Built:
         with entries.in_use():
             self._provide(plan)
+            self._repack_stale_wheels(plan)
             artifact, *wheels = map(execute.stored, _goals(plan))
             wheel_keys = [wheel.key for wheel in wheels]
             version = plan.source.version
@@ -89,6 +91,14 @@ class Builder:
             self.publish(plan)  # what did get made will save the next try its time
             raise
         self.publish(plan)
+
+    def _repack_stale_wheels(self, plan: Plan) -> None:
+        """A wheel that was fetched, or outlived its runtime's wheel, may pin another copy of it."""
+        for wheel in filter(has_stale_pins, plan.wheels):
+            with home.lock(wheel.key, wheel.name):
+                if has_stale_pins(wheel):
+                    entries.discard(wheel.key)
+            self._make_here(execute.missing([wheel]), plan)
 
     def _missing(self, plans: Sequence[Plan]) -> list[Component]:
         for plan in plans:

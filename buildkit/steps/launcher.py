@@ -25,7 +25,14 @@ class Launcher(Step):
         rocm = prepare(self.toolchain, ())
         (job.work / "launcher.c").write_bytes(self.launcher_source)
         (job.work / "self.c").write_bytes(self.shim_source)
-        compile_c = [rocm.clang, "-O2", "-s", "-Wall", "-fPIC", "-U_FORTIFY_SOURCE"]
+        compile_c: list[str | Path] = [
+            rocm.clang,
+            "-O2",
+            "-s",
+            "-Wall",
+            "-fPIC",
+            "-U_FORTIFY_SOURCE",
+        ]
         job.run([*compile_c, "launcher.c", "-o", job.out / "launcher"], env=rocm.environment())
         job.run([*compile_c, "-shared", "self.c", "-o", job.out / _SHIM], env=rocm.environment())
 

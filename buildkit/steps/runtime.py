@@ -40,8 +40,9 @@ class Runtime(Step):
         for path, name in rocblas.kpack_files(rocm, self.targets):
             wanted[os.path.normpath(f"{layout.RUNTIME_LIBRARIES}/{name}")] = path
         roots = rocm.data_roots if rocm.sysroot else (*rocm.data_roots, rocm.prefix, Path("/usr"))
-        for root in reversed(roots):
-            wanted |= {layout.RUNTIME_CARD_NAMES: p for p in root.glob("share/libdrm/amdgpu.ids")}
+        card_names = (path for root in roots for path in root.glob("share/libdrm/amdgpu.ids"))
+        if found := next(card_names, None):
+            wanted[layout.RUNTIME_CARD_NAMES] = found
         licensed = list(libraries)
         if rocm.glibc:
             licensed.append("libc.so.6")

@@ -17,7 +17,7 @@ import requests
 
 from buildkit import files, process
 from buildkit.artifact import elf
-from buildkit.validate.llama import tiny_model
+from buildkit.validate.llama import models
 from tests.support import buildkit_json
 
 PROGRAMS = {
@@ -116,7 +116,7 @@ def test_the_copy_validates_and_writes_sensible_text(unpacked, smollm):
 
 @pytest.mark.parametrize(("cpu", "backend"), [("Nehalem", "sse42"), ("Haswell", "haswell")])
 def test_each_cpu_gets_a_back_end_that_it_can_run(unpacked, cpu, backend):
-    bench = ("-m", tiny_model.path(), "-p", "2", "-n", "1", "-r", "1", "-t", "1", "--no-warmup")
+    bench = ("-m", models.tiny(), "-p", "2", "-n", "1", "-r", "1", "-t", "1", "--no-warmup")
     emulated = {"BUILDKIT_WRAPPER": shutil.which("qemu-x86_64"), "QEMU_CPU": cpu}
     result = run(unpacked, "llama-bench", *bench, **emulated)
     assert f"loaded CPU backend from {unpacked}/bin/libggml-cpu-{backend}.so" in result.stderr
@@ -145,7 +145,7 @@ def test_a_model_downloads_over_https(unpacked, tmp_path):
     subject = ("-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost")
     make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
     subprocess.run([*make, "-keyout", key, "-out", certificate], check=True, capture_output=True)
-    model = tiny_model.path().read_bytes()
+    model = models.tiny().read_bytes()
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -163,8 +163,8 @@ def test_a_model_downloads_over_https(unpacked, tmp_path):
         https.socket = context.wrap_socket(https.socket, server_side=True)
         threading.Thread(target=https.serve_forever, daemon=True).start()
         url, saved = f"https://localhost:{https.server_port}/tiny.gguf", tmp_path / "saved.gguf"
-        # The model has no tokenizer, so the program stops once it has the file.
-        command = [unpacked / "bin/llama-completion", "--model-url", url, "-m", saved, "-n", "0"]
+        command = [unpacked / "bin/llama-completion", "--model-url", url, "-m", saved, "-n", "1"]
+        command += ["-p", "a", "-no-cnv", "-t", "1"]
         env = {"SSL_CERT_FILE": str(certificate), "HOME": str(tmp_path)}
         result = process.run(command, env=env, timeout=120)
         https.shutdown()

@@ -7,14 +7,16 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from email import message_from_string
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from buildkit import files
+from buildkit.engine.build import build
 from buildkit.errors import BuildError
-from buildkit.plan import Component
+from buildkit.plan import Component, Plan
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.wheel import Project, Wheel, has_stale_pins, licences_of
 from buildkit.store import entries
@@ -170,3 +172,16 @@ def test_fields_are_read_as_the_email_parser_reads_them(pairs, body):
     fields = Fields(text)
     assert str(fields) == text
     assert fields.get("license") == message_from_string(text).get_all("License", [])
+
+
+def test_a_build_packs_a_wheel_again_when_its_pin_is_stale():
+    runtime_files = files_component({"runtime": ""})
+    runtime = wheel(NEW, payload=runtime_files, base=Project("runtime", "1.0", "A runtime"))
+    pinned = wheel(NEW, pins=(runtime,))
+    plan = Plan(
+        "new", ("gfx908",), SimpleNamespace(version="2.0"), None, PAYLOAD, (pinned, runtime)
+    )
+    build(plan)
+    stored_at(runtime_files, "2099-01-01T00:00:00+00:00")
+    entries.discard(runtime.key)
+    assert "+20990101000000." in described(build(plan).wheels[0])["Requires-Dist"]
