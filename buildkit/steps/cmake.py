@@ -84,6 +84,7 @@ class CMakeBuild(Step):
             options[f"CMAKE_{language}_FLAGS"] = f'"-ffile-prefix-map={job.work}=.."'
         options = merged(options | self._own_options(job), self.options)
         files.remove(build)  # CMake reports unused options only the first time
+        cmake: process.Command
         cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source, "-B", build]
         result = job.run([*cmake, *(f"-D{k}={v}" for k, v in options.items())], env=env)
         if "The HIP compiler identification is unknown" in result.stdout:

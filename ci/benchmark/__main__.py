@@ -7,8 +7,9 @@ from pathlib import Path
 
 from buildkit.engine import jobs
 from buildkit.errors import BuildkitError, InputError, did_you_mean
-from ci.benchmark import baseline, builds, kernels, report
-from ci.benchmark.bench import Bench
+
+from . import baseline, builds, kernels, report
+from .bench import Bench
 
 ROWS = {
     "baseline": baseline.run,

@@ -5,9 +5,10 @@ from buildkit.engine.planning import make_plan
 from buildkit.request import Request
 from buildkit.sources import patches
 from buildkit.toolchain.prepare import prepare
-from ci.benchmark.bench import Bench, Result
-from ci.benchmark.measure import CompileLog, cost
 from recipes import llama
+
+from .bench import Bench, Result
+from .measure import CompileLog, cost
 
 _TYPED = {"GGML_HIP": "ON", "CMAKE_BUILD_TYPE": "Release"}
 # The typed recipe would use any ccache that it finds, and download the server's web page.
@@ -32,6 +33,7 @@ def run(bench: Bench) -> None:
     options |= {"AMDGPU_TARGETS": bench.target, "CMAKE_MAKE_PROGRAM": str(ninja)}
     options |= {f"CMAKE_{x}_COMPILER_LAUNCHER": str(timer.launcher) for x in ("C", "CXX", "HIP")}
     env = rocm.environment() | {"HOME": str(folder), "GIT_CEILING_DIRECTORIES": str(folder)}
+    cmake: process.Command
     cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source / llama.VENDORED]
     spent = cost([*cmake, "-B", build, *(f"-D{k}={v}" for k, v in options.items())], env, log)
 

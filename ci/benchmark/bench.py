@@ -7,7 +7,8 @@ from typing import Any
 
 from buildkit import files
 from buildkit.errors import InputError
-from ci.benchmark.measure import Compile, Cost
+
+from .measure import Compile, Cost
 
 _FORMAT = 1
 

@@ -3,13 +3,15 @@
 import os
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 
 from buildkit import files, home, process
 from buildkit.engine.planning import make_plan
 from buildkit.request import Request
 from buildkit.toolchain.prepare import prepare
-from ci.benchmark.bench import Bench, Result
-from ci.benchmark.measure import CompileLog, cost
+
+from .bench import Bench, Result
+from .measure import CompileLog, Cost, cost
 
 _QUICK_RUNS = 9
 _EDIT = """\
@@ -70,10 +72,14 @@ def unchanged(bench: Bench) -> None:
     """Nothing changed, and `--help`."""
     bench.load("cold")
     for row, words in (("unchanged", ["llama", "--arch", bench.target]), ("help", ["--help"])):
-        command, log = [process.own_program("buildkit"), *words], bench.scratch(row) / "log.txt"
-        runs = [cost(command, os.environ, log) for _ in range(_QUICK_RUNS)]
+        log = bench.scratch(row) / "log.txt"
+        runs = [_buildkit(words, log) for _ in range(_QUICK_RUNS)]
         median = statistics.median_low(run.wall_s for run in runs)
         bench.save(row, Result(next(run for run in runs if run.wall_s == median)))
+
+
+def _buildkit(arguments: Sequence[str], log: Path) -> Cost:
+    return cost([process.own_program("buildkit"), *arguments], os.environ, log)
 
 
 def _build(bench: Bench, row: str, arguments: Sequence[str]) -> None:
@@ -82,9 +88,8 @@ def _build(bench: Bench, row: str, arguments: Sequence[str]) -> None:
     # ccache runs this only where it has no answer.
     settings = home.folder("ccache") / "ccache.conf"
     settings.write_text(f"prefix_command = {timer.launcher}\n")
-    command = [process.own_program("buildkit"), "llama", "-j", str(bench.jobs), *arguments]
     try:
-        spent = cost(command, os.environ, folder / "log.txt")
+        spent = _buildkit(["llama", "-j", str(bench.jobs), *arguments], folder / "log.txt")
     finally:
         settings.unlink()
     bench.save(row, Result(spent, timer.compiles()))

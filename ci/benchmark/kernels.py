@@ -14,9 +14,10 @@ from buildkit.plan import Component, Plan
 from buildkit.request import Request
 from buildkit.store import entries
 from buildkit.toolchain.prepare import prepare
-from ci.benchmark import sweep
-from ci.benchmark.bench import Bench, Result
 from recipes import llama
+
+from . import sweep
+from .bench import Bench, Result
 
 _LIBRARY = "bin/libggml-hip.so"
 _FIGURES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch", "shared_memory")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ci.benchmark.bench import Result
+from .bench import Result
 
 TITLES = {
     "baseline": "Typed recipe",
