@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 _NO_SUCH_VERSION = "0+rocm"
+HEADING = f"# The ROCm torch. No index has a version {_NO_SUCH_VERSION}, so those stay out."
 
 
 def lines(versions: Mapping[str, str], torch: Sequence[str], triton: Sequence[str]) -> list[str]:
@@ -17,7 +18,7 @@ def lines(versions: Mapping[str, str], torch: Sequence[str], triton: Sequence[st
         # A dependency may ask for plain `triton`. That has an AMD back end, but must match torch.
         pins |= {"triton": next(iter(tritons.values())).partition("+")[0], **tritons}
     return [
-        f"# The ROCm torch. No index has a version {_NO_SUCH_VERSION}, so those stay out.",
+        HEADING,
         *(f"{name}=={version}" for name, version in pins.items()),
     ]
 

@@ -1,5 +1,6 @@
 """A small llama-server image: an artifact on a bare system."""
 
+import re
 from pathlib import Path
 
 from buildkit.artifact import contents, layout, manifest
@@ -25,16 +26,12 @@ def plan(artifact: Path, folder: Path, model: Path | None, choices: Choices) -> 
     model = model.resolve() if model else folder / "models"
     machine = Machine(tuple(map(gpu_targets.base, described.targets)), detect().gpus)
     port = choices.port or 8080
-    # The whole folder, for the other parts of a split model.
-    models = model.parent if model.is_file() else model
-    serves = (
-        ["--model", f"/models/{model.name}"] if model.is_file() else ["--models-dir", "/models"]
-    )
+    models, mounted_at, serves = _serving(model)
     local = ["--host", "127.0.0.1"] if choices.access.host_network else []
     service = {
         "build": ".",
         "command": [*serves, *local, "--port", str(port), *choices.command],
-        "volumes": [compose.mount(models, "/models", writable=False)],
+        "volumes": [compose.mount(models, mounted_at, writable=False)],
         **as_owner(models, even_root=False),
         "read_only": True,
         "tmpfs": ["/tmp"],
@@ -47,10 +44,20 @@ def plan(artifact: Path, folder: Path, model: Path | None, choices: Choices) -> 
         ".dockerignore": "*\n!artifact\n",
         "compose.yaml": compose.render(f"llama-{described.key[:8]}", "llama", service),
     }
-    if models == folder / "models":
+    if model == folder / "models":
         texts["models/README.txt"] = "llama-server offers each GGUF in this folder by its name.\n"
     payload = {f"artifact/{n}": artifact / n for n in (manifest.FILE_NAME, *described.files)}
     return Context(folder, texts, payload, tuple(compose.notes(machine)))
+
+
+def _serving(model: Path) -> tuple[Path, str, list[str]]:
+    """What to mount, where, and the server's arguments. Other files of the user's stay out."""
+    if not model.is_file():
+        return model, "/models", ["--models-dir", "/models"]
+    inside = f"/models/{model.name}"
+    if re.search(r"-\d{5}-of-\d{5}\.gguf$", model.name):  # its other parts lie beside it
+        return model.parent, "/models", ["--model", inside]
+    return model, inside, ["--model", inside]
 
 
 def _llama_manifest(artifact: Path, has_own_base: bool) -> manifest.Manifest:

@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 
 from buildkit import download, files, home, text
 from buildkit.errors import InputError
-from buildkit.stack import knowledge, pip_lines
+from buildkit.stack import hold_torch, knowledge, pip_lines
 from buildkit.stack.pip_lines import Line, Meaning
 
 LIMIT_MB = 5
@@ -67,6 +67,11 @@ def rewrite(
     """Filter a file, for use beside it or as `out`. `constraints` is written with the `pins`."""
     filtered = read(path, (out or path).parent, gather=bool(constraints))
     _refuse_overwriting([each for each in (out, constraints) if each], filtered.sources)
+    earlier = (
+        text.read(constraints, "constraints file") if constraints and constraints.exists() else ""
+    )
+    if earlier and not earlier.startswith(hold_torch.HEADING):
+        raise InputError(f"{constraints} holds your own constraints.", "Name another file.")
     constraining = pip_lines.as_utf8([*pins, *filtered.constraints])
     if filtered.constraints and not constraints:  # pip has no way to write a constraint in line
         constraints = home.folder("constraints") / f"{files.digest(constraining)[:16]}.txt"

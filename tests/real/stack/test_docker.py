@@ -37,7 +37,7 @@ def test_llama_has_the_least_privilege_and_the_users_text_as_it_was(tmp_path):
     model = ["--model", models / "it's #1.gguf"]
     service = as_compose_reads("llama", small_artifact(tmp_path / "a"), *model, "--", *AWKWARD)
     assert service["command"] == ["--model", "/models/it's #1.gguf", "--port", "8080", *AWKWARD]
-    assert [(v["source"], v["read_only"]) for v in service["volumes"]] == [(str(models), True)]
+    assert [(v["source"], v["read_only"]) for v in service["volumes"]] == [(str(model[1]), True)]
     assert [port["host_ip"] for port in service["ports"]] == ["127.0.0.1"]
     assert (service["cap_drop"], service["read_only"]) == (["ALL"], True)
     assert not {"privileged", "cap_add", "ipc", "network_mode"} & set(service)

@@ -17,6 +17,7 @@ from tests.stack_support import as_index, installed, pip, torch_wheel
 from tests.support import buildkit, buildkit_json
 
 pytestmark = pytest.mark.usefixtures("cuda_index")
+ABORTS = "import os\ncuda.is_available = lambda: True\nrandn = lambda *size: os.abort()"
 
 
 def rocm_index(folder, label="rocm7.14.0", versions=("2.12.0", "0.27.0", "2.11.0"), **torch):
@@ -49,7 +50,7 @@ def test_install_replaces_a_cuda_torch_and_constraints_keep_it_away(environment,
         "amd_torch_device_gfx908": "1",
     }
 
-    (tmp_path / "r.txt").write_text("torch==9.0\nmodest\n")
+    (tmp_path / "r.txt").write_text("torch==2.14.0\nmodest\n")
     flags = ["--python", environment, "--constraints", "held.txt", "--out", "rocm.txt"]
     buildkit("stack", "requirements", tmp_path / "r.txt", *flags)
     assert pip(environment, "install", "-r", "rocm.txt").returncode == 0
@@ -81,7 +82,7 @@ def test_an_index_without_the_wheels_installs_nothing(environment, tmp_path):
     [
         ({"hip": None}, "rocm", "not a ROCm build"),
         ({}, "matmul", "torch sees no GPU"),
-        ({"code": "cuda.is_available = lambda: 1\nfrom os import abort as randn"}, "matmul", ""),
+        ({"code": ABORTS}, "matmul", "crashed (Aborted)"),
     ],
 )
 def test_a_torch_that_does_not_work_on_the_card_fails(environment, tmp_path, torch, check, detail):
@@ -136,7 +137,7 @@ def test_the_torch_images_install_line_keeps_the_torch(environment, tmp_path):
     borrowed = tmp_path / "borrowed"
     borrowed.mkdir()
     (borrowed / "pip").symlink_to(f"{sysconfig.get_path('purelib')}/pip")
-    project = write_tree(tmp_path / "project", {"requirements.txt": "torch==9.0\nmodest\n"})
+    project = write_tree(tmp_path / "project", {"requirements.txt": "torch==2.14.0\nmodest\n"})
     ours = make_wheel(tmp_path, "flash-attn", "2.8")
     buildkit("stack", "docker", "training", project, "--arch", "gfx908", "--wheel", ours)
 

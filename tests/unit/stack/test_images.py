@@ -96,3 +96,15 @@ def test_an_artifact_that_would_not_run_makes_no_image(tmp_path):
     (artifact / "bin/llama-server").unlink()
     with pytest.raises(CheckError, match="damaged"):
         plan(artifact)
+
+
+@pytest.mark.parametrize(
+    ("model", "mounted"), [("m/a.gguf", "m/a.gguf"), ("m/a-00001-of-00002.gguf", "m"), ("m", "m")]
+)
+def test_no_more_is_mounted_than_the_model_needs(tmp_path, model, mounted):
+    write_tree(tmp_path, {"m/a.gguf": "", "m/a-00001-of-00002.gguf": ""})
+    made = llama_image.plan(
+        small_artifact(tmp_path / "a"), Path("out"), tmp_path / model, Choices()
+    )
+    (volume,) = yaml.safe_load(made.texts["compose.yaml"])["services"]["llama"]["volumes"]
+    assert volume["source"] == str(tmp_path / mounted)

@@ -221,3 +221,11 @@ def test_refusals_leave_the_file_alone(content, options, cause):
     with pytest.raises(InputError, match=cause):
         filtered({"r.txt": content}, **options)
     assert Path("r.txt").read_text() == content
+
+
+def test_only_constraints_that_buildkit_wrote_are_replaced():
+    pins = hold_torch.lines({"torch": "2.9.1+rocm6.3"}, ["torch"], [])
+    for _ in range(2):
+        filtered({"r.txt": "a"}, constraints=Path("ours.txt"), pins=pins)
+    with pytest.raises(InputError, match="your own constraints"):
+        filtered({"r.txt": "a", "mine.txt": "a<2"}, constraints=Path("mine.txt"), pins=pins)
