@@ -107,7 +107,7 @@ def _kernels(found: "KernelChanges") -> Iterator[str]:
     )
     for label, totals in (("A", found.a), ("B", found.b)):
         yield (
-            f"{label} has {totals.kernels:,}, "
+            f"{label} has {totals.kernels:,} distinct ones, "
             f"of which {totals.spilling:,} spill {totals.spills:,} registers."
         )
     if shown := found.changed[:_SHOWN_KERNELS]:

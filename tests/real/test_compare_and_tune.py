@@ -1,7 +1,7 @@
 """Comparing and tuning real builds. There is no GPU here, so tuning runs on the CPU."""
 
+import json
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,8 +9,9 @@ import pytest
 from buildkit.artifact import manifest
 from buildkit.compare.builds import compare
 from buildkit.errors import InputError
+from buildkit.request import Request
 from buildkit.tuning import search, variants
-from buildkit.tuning.tune import tune
+from buildkit.tuning.tune import Rebuilds, tune
 from buildkit.validate import history
 from buildkit.validate.llama import models
 from buildkit.validate.llama.settings import Workload
@@ -88,7 +89,9 @@ def test_variants_of_llama_start_from_the_same_build(llama_build, shared_home, m
 def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     model = models.tiny()
     command = ("tune", llama_build["path"], "--model", model)
-    tuned = buildkit_json(*command, "--prompt", "16", "--generate", "0", "--budget", "3600")
+    result = buildkit(*command, "--prompt", "16", "--generate", "0", "--json")
+    assert "Tuning for its CPU, which says nothing about a GPU" in result.stderr
+    tuned = json.loads(result.stdout)
     assert (tuned["on_gpu"], tuned["cards"], history.speeds()) == (False, [], [])
     assert [trial["flags"] for trial in tuned["trials"]] == [[], ["-fa", "off"], ["-fa", "on"]]
     assert all(trial["speeds"]["pp16"] > 0 for trial in tuned["trials"])
@@ -102,44 +105,51 @@ def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     assert "No free gfx908 GPU" in buildkit("compare", *both, "--measure", status=7).stderr
 
 
-class SlowByDefault(LocalStandIn):
-    """A card on which a prompt is read token by token, unless flash attention is set."""
+class Card(LocalStandIn):
+    """It runs short tests, and reads a prompt token by token for a build in the folder `slow`."""
 
     def run(self, command, **options):
-        is_default = "jsonl" in command and "-fa" not in command
-        return super().run([*command, "-ub", "1"] if is_default else command, **options)
+        if "jsonl" in command:
+            command = [{"512": "64", "128": "1", "5": "2"}.get(word, word) for word in command]
+            command += ["-ub", "1"] if Path(command[0]).parts[-3] == "slow" else []
+        return super().run(command, **options)
 
 
-def test_a_gain_on_a_card_is_checked_confirmed_and_recorded(llama_build, home, monkeypatch):
+@pytest.fixture
+def slow_build(llama_build, tmp_path):
+    (tmp_path / "slow").mkdir()
+    for path in Path(llama_build["path"]).iterdir():
+        (tmp_path / "slow" / path.name).symlink_to(path)
+    return str(tmp_path / "slow")
+
+
+@pytest.fixture
+def card(llama_build):
+    with rpc_server(llama_build["path"]) as address:
+        yield Card(address)
+
+
+def test_a_gain_is_checked_confirmed_and_recorded(llama_build, slow_build, card, home, monkeypatch):
     (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
     monkeypatch.setattr(search, "_MOST_SCREENING_ROUNDS", 1)
     monkeypatch.setattr(search, "_MOST_ROUNDS", 8)
-    model, workload = str(models.tiny()), Workload(prompt=64, generate=0, repetitions=3)
-    with rpc_server(llama_build["path"]) as address:
-        tuned = tune(llama_build["path"], model, SlowByDefault(address), workload, budget=3600)
+    # The real variant would take half an hour to compile.
+    fast = {"GGML_CUDA_FORCE_MMQ=ON": Path(llama_build["path"])}
+    monkeypatch.setattr(variants, "request_for", lambda *_: Request("llama"))
+    monkeypatch.setattr(variants, "build", lambda *_: (fast, []))
+
+    model, workload = str(models.tiny()), Workload(generate=0, prompt=64)
+    tuned = tune(slow_build, model, card, workload, 3600, Rebuilds(["mmq"]))
+    server = f"{llama_build['path']}/bin/llama-server"
     flags = tuned.findings.winner.settings.flags()
-    assert (flags[0], tuned.command[3:]) == ("-fa", ["-ngl", "999", *flags])
-    assert len(tuned.cards) == 1
-    assert Counter(run.settings for run in history.speeds()) == {"": 8, " ".join(flags): 8}
+    assert tuned.command == [server, "-m", model, "-ngl", "999", *flags]
+    assert tuned.for_profile == 'defines.GGML_CUDA_FORCE_MMQ = "ON"'
+    assert (len(tuned.cards), len(history.speeds())) == (1, 2 * 8)
     assert "llama-perplexity" in next((home / "logs").glob("checks-*.log")).read_text()
 
 
-class SlowInOneFolder(LocalStandIn):
-    """A card that runs a short prompt, and token by token for the build in the folder `slow`."""
-
-    def run(self, command, **options):
-        command = [{"512": "64", "128": "1", "5": "1"}.get(word, word) for word in command]
-        is_slow = "jsonl" in command and Path(command[0]).parts[-3] == "slow"
-        return super().run([*command, "-ub", "1"] if is_slow else command, **options)
-
-
-def test_two_builds_are_measured_in_turns(llama_build, tmp_path):
-    good, slow = Path(llama_build["path"]), tmp_path / "slow"
-    slow.mkdir()
-    for path in good.iterdir():
-        (slow / path.name).symlink_to(path)
-    with rpc_server(good) as address:
-        found = compare(str(good), str(slow), SlowInOneFolder(address), str(models.tiny()))
+def test_two_builds_are_measured_in_turns(llama_build, slow_build, card):
+    found = compare(llama_build["path"], slow_build, card, str(models.tiny()))
     assert (found.speed[0].test, found.speed[0].finding) == ("pp64", "slower")
     assert (found.inputs, found.kernels.changed) == ([], [])
     assert found.kernels.a.kernels > 1000
