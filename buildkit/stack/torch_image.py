@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +32,16 @@ _IGNORED = ".git\n**/.env\n**/.venv\n**/venv\n**/__pycache__\n"
 Kind = Literal["training", "inference"]
 
 
+@dataclass(frozen=True)
+class _Base:
+    image: str
+    torch: str | None = None
+    """Its version, where that is known."""
+    install_torch: str = ""
+    """The command, in JSON, if the image has no torch."""
+    notes: tuple[str, ...] = ()
+
+
 def plan(
     kind: Kind,
     project: Path,
@@ -50,21 +61,19 @@ def plan(
     filtered = requirements.Filtered(notes=["There is no requirements.txt: see --requirements."])
     if listed:
         filtered = requirements.read(listed, folder, gather=True, supplied=ours)
-    chosen = None if choices.base else torch_plan.choose(machine.targets)
-    base = choices.base or (chosen and chosen.release.image) or PYTHON_BASE
-    own_torch = chosen and not chosen.release.image and [*chosen.command(), "--no-cache-dir"]
+    base = _Base(choices.base) if choices.base else _base_for(machine, ours.values())
     dockerfile = dockerfile_of(
         "torch",
-        base,
+        base.image,
         machine,
         kind=kind,
         folder=FOLDER,
-        install_torch=own_torch and json.dumps(own_torch),
+        install_torch=base.install_torch,
         needs_project=filtered.uses_local_files,
         families=" ".join(",".join(knowledge.family(name)) for name in ("torch", "triton")),
         wheels=bool(ours),
     )
-    service = _torch_service(kind, project, machine, chosen and chosen.pins["torch"], choices)
+    service = _torch_service(kind, project, machine, base.torch, choices)
     own_rules = project / ".dockerignore"
     texts = {
         "Dockerfile": dockerfile,
@@ -75,13 +84,19 @@ def plan(
         "hold_torch.py": Path(hold_torch.__file__).read_text(encoding="utf-8"),
         "constraints.txt": pip_lines.as_utf8(filtered.constraints),
     }
-    notes = [*(chosen.notes if chosen else ()), *filtered.notes, *compose.notes(machine)]
+    notes = [*base.notes, *filtered.notes, *compose.notes(machine)]
     if filtered.removed:
         notes.append(f"Left out: {', '.join(dict.fromkeys(r.name for r in filtered.removed))}.")
-    if chosen:
-        notes += _misfits(list(ours.values()), chosen.release.rocm)
     payload = {f"wheels/{wheel.name}": wheel for wheel in ours.values()}
     return Context(folder, texts, payload, tuple(notes))
+
+
+def _base_for(machine: Machine, wheels: Iterable[Path]) -> _Base:
+    chosen = torch_plan.choose(machine.targets)
+    torch, notes = chosen.pins["torch"], (*chosen.notes, *_misfits(wheels, chosen.release.rocm))
+    if chosen.release.image:
+        return _Base(chosen.release.image, torch, notes=notes)
+    return _Base(PYTHON_BASE, torch, json.dumps([*chosen.command(), "--no-cache-dir"]), notes)
 
 
 def _torch_service(
@@ -141,7 +156,7 @@ def _wheels_of(name: str) -> list[Path]:
     raise InputError(f"The build {name} has no wheels.", "Build it again, without --no-wheels.")
 
 
-def _misfits(wheels: list[Path], rocm: str) -> list[str]:
+def _misfits(wheels: Iterable[Path], rocm: str) -> list[str]:
     built_for = ((wheel, re.search(r"\.rocm(\d+)\.", wheel.name)) for wheel in wheels)
     return [
         f"{wheel.name.partition('-')[0]} was built for ROCm {found[1]}, and the image has {rocm}. "

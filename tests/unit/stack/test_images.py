@@ -45,7 +45,7 @@ def test_our_wheel_takes_the_place_of_the_listed_one(tmp_path):
     made = planned("torch\nbitsandbytes==0.45\npeft\n", wheels=[str(wheel)])
     assert made.texts["requirements.txt"] == "peft\n-c constraints.txt\n"
     assert made.payload == {f"wheels/{wheel.name}": wheel}
-    assert "built for ROCm 6, and the image has 7.14" in made.notes[-1]
+    assert "built for ROCm 6, and the image has 7.14" in made.notes[0]
 
 
 def test_a_card_that_amds_image_does_not_serve_gets_its_own_torch():
