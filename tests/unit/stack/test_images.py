@@ -10,7 +10,7 @@ from buildkit.stack import compose, context, llama_image, torch_image
 from buildkit.stack.images import Choices
 from buildkit.stack.machine import Machine
 from buildkit.store import builds
-from tests.index_support import make_wheel
+from tests.index_support import make_wheel, store_build
 from tests.source_support import write_tree
 from tests.stack_support import small_artifact
 
@@ -108,3 +108,10 @@ def test_no_more_is_mounted_than_the_model_needs(tmp_path, model, mounted):
     )
     (volume,) = yaml.safe_load(made.texts["compose.yaml"])["services"]["llama"]["volumes"]
     assert volume["source"] == str(tmp_path / mounted)
+
+
+def test_a_builds_key_gives_all_its_wheels_unless_it_failed():
+    names = [name.partition("-")[0] for name in planned("", wheels=[store_build("1")]).payload]
+    assert names == ["wheels/demo_app", "wheels/demo_runtime"]
+    with pytest.raises(CheckError, match="failed its checks"):
+        planned("", wheels=[store_build("2", "failed")])
