@@ -49,7 +49,8 @@ def find(name: str) -> Recipe:
 def listing() -> list[Listed]:
     """Every recipe by name, the broken ones too."""
     found = []
-    for name, place in sorted({**_installed(), **_in_folder()}.items()):
+    places: dict[str, Path | EntryPoint] = {**_installed(), **_in_folder()}
+    for name, place in sorted(places.items()):
         try:
             found.append(Listed(name, _origin(place), _load(name, place)))
         except BuildkitError as error:

@@ -26,23 +26,31 @@ def in_wheels_home(home, wheels_home, monkeypatch):
     monkeypatch.setenv("BUILDKIT_HOME", str(wheels_home))
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def bitsandbytes_source(shared_home):
     folder = shared_home / "test-inputs/bitsandbytes-sdist"
     return made_once(folder, lambda draft: sdist.exactly(*BITSANDBYTES_SDIST).copy_to(draft))
 
 
-@pytest.fixture
-def bitsandbytes_build(bitsandbytes_source):
-    return buildkit_json(
+def build_without_gpu(home, *arguments):
+    env = {"BUILDKIT_HOME": home, "BUILDKIT_KFD_NODES": home / "no-kfd"}
+    return buildkit_json(*arguments, env=env, cwd=home)
+
+
+@pytest.fixture(scope="session")
+def bitsandbytes_build(wheels_home, bitsandbytes_source):
+    return build_without_gpu(
+        wheels_home,
         *("bitsandbytes", "--arch", "gfx906", "--source", bitsandbytes_source),
         *("--toolchain", "debian", "--torch-rocm", "6.3", "--python", sys.executable),
     )
 
 
-@pytest.fixture
-def flash_build():
-    return buildkit_json("flash-attn", "--arch", "gfx908", "--python", sys.executable)
+@pytest.fixture(scope="session")
+def flash_build(wheels_home):
+    return build_without_gpu(
+        wheels_home, "flash-attn", "--arch", "gfx908", "--python", sys.executable
+    )
 
 
 @pytest.fixture

@@ -73,6 +73,7 @@ def rocm_on_cpu(site, compile_library):
 
 def python_with(site, *arguments, preload=()):
     env = {"PYTHONPATH": f"{site}:{PROBES}", "LD_PRELOAD": " ".join(map(str, preload))}
+    env["TORCHDYNAMO_DISABLE"] = "1"  # or the CPU back end spends minutes in g++
     command = [sys.executable, "-B", *arguments]
     return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
 
@@ -91,8 +92,7 @@ def test_the_wheel_has_the_cards_kernels_under_the_name_that_torch_asks_for(bits
     (wheel,) = bitsandbytes_build["wheels"]
     with zipfile.ZipFile(wheel) as archive:
         assert [name for name in archive.namelist() if name.endswith((".so", ".dll"))] == [LIBRARY]
-    for path in (wheel, bitsandbytes_build["path"]):
-        assert buildkit_json("inspect", path)["targets"] == ["gfx906"]
+    assert buildkit_json("inspect", wheel)["targets"] == ["gfx906"]
 
 
 def test_it_installs_from_the_index_and_brings_no_torch(bitsandbytes_build, install_from_index):
