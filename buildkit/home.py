@@ -17,7 +17,7 @@ def root() -> Path:
         from platformdirs import user_data_path
 
         path = user_data_path("buildkit").resolve()
-    # Search paths, CMake lists, the loader and llama-bench split on these, with no way to quote them.
+    # Search paths, CMake, the loader and llama-bench split on these, with no way to quote them.
     if unusable := sorted(set(',:;"$\\\n') & set(str(path))):
         raise InputError(
             f"buildkit cannot work in {path}: build tools misread {unusable[0]!r} in a path.",

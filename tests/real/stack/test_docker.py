@@ -8,7 +8,7 @@ import tempfile
 
 import pytest
 
-from buildkit.validate.llama import tiny_model
+from buildkit.validate.llama import models
 from tests import debian13
 from tests.source_support import write_tree
 from tests.stack_support import small_artifact
@@ -82,7 +82,7 @@ def test_the_llama_image_runs_llama_bench(llama_build, shared_home, buildah, tmp
     buildah("add", "--quiet", system, debian13.root(shared_home), "/")
     buildah("config", "--env", "PATH=/usr/bin", system)
     buildah("commit", "--quiet", "--rm", system, "localhost/debian13")
-    model = shutil.copy(tiny_model.path(), write_tree(tmp_path / "models", {"empty": ""}))
+    model = shutil.copy(models.tiny(), write_tree(tmp_path / "models", {"empty": ""}))
     flags = ["--base", "localhost/debian13", "--out", tmp_path / "image", "--model", model]
     buildkit_json("stack", "docker", "llama", llama_build["path"], *flags)
 
@@ -99,7 +99,7 @@ def test_the_llama_image_runs_llama_bench(llama_build, shared_home, buildah, tmp
         container,
         "--",
     ]
-    bench = ["llama-bench", "-m", f"/models/{tiny_model.path().name}", "-o", "json"]
+    bench = ["llama-bench", "-m", f"/models/{models.tiny().name}", "-o", "json"]
     (result,) = json.loads(buildah(*inside, *bench, "-p", "8", "-n", "0", "-r", "1", "-t", "1"))
     assert result["avg_ts"] > 0
     assert "ROCm" in result["backends"]  # its libraries load, though the work is done on the CPU
