@@ -20,11 +20,11 @@ def requests() -> list[Request]:
         )
     found: list[Request] = []
     for table in tables:
-        found += [request for request in _expanded(table) if request not in found]
+        found += [request for request in expanded(table) if request not in found]
     return found
 
 
-def _expanded(table: Matrix) -> Iterator[Request]:
+def expanded(table: Matrix) -> Iterator[Request]:
     defines = parse_defines(f"{name}={_for_cmake(value)}" for name, value in table.defines.items())
     for ref, arch in product(_each(table.ref), _each(table.arch)):
         yield Request(

@@ -95,7 +95,7 @@ def _table(start: Links) -> Profile:
 
 def _request(table: Profile, choices: Choices, start: Links) -> Request:
     arch = table.arch if isinstance(table.arch, str) else ",".join(table.arch)
-    (request,) = matrix._expanded(replace(table, arch=arch or ()))
+    (request,) = matrix.expanded(replace(table, arch=arch or ()))
     source = request.source if choices.source is None else choices.source
     # A source of the user's own is newest as it stands, or at the head of its default branch.
     newest = LATEST if source is None else None
