@@ -149,7 +149,7 @@ def _show_plan(plan: "Plan", as_json: bool) -> None:
         lines = [table((), rows), ""]
         for each in components:
             lines.append(f"{each['name']} {each['key']}{' (stored)' if each['stored'] else ''}")
-            if each["inputs"]["step"] == "CMakeBuild":
+            if "goals" in each["inputs"]:  # a CMake build
                 lines += [f"    -D{k}={v}" for k, v in each["inputs"]["options"].items()]
         return "\n".join([*lines, *(f"Note: {note}" for note in plan.notes)])
 

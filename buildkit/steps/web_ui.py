@@ -105,5 +105,5 @@ class WebUi(Step):
             raise DownloadError(f"{self.archive_url} holds no index.html.", self.advice)
         job.facts |= {"method": "downloaded", "sha256": published[0]}
         job.notes.append(
-            f"The web UI is the latest published one, which may not match this server. {self.advice}"
+            f"The web UI is the latest published one, and may not match the server. {self.advice}"
         )

@@ -10,6 +10,8 @@ from buildkit import files, home, progress
 from buildkit.errors import InputError
 from buildkit.store import builds, entries
 
+_SCRATCH_FOLDERS = ("work", "logs", "downloads/archives", "downloads/git", "build-environments")
+
 
 @dataclass(frozen=True)
 class Removal:
@@ -55,7 +57,7 @@ def collect(older_than: timedelta, *, dry_run: bool = False) -> Removal:
         }
         leftovers = [
             path
-            for name in ("work", "logs", "downloads/archives", "downloads/git")
+            for name in _SCRATCH_FOLDERS
             for path in home.folder(name).iterdir()
             if path.lstat().st_mtime <= cutoff.timestamp()
         ]
