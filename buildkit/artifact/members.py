@@ -47,7 +47,11 @@ def _in_folder(folder: Path) -> Iterator[Member]:
     for path in paths:
         # A link within the folder is a second name for a file that is listed anyway.
         if path.is_file() and not (path.is_symlink() and path.resolve().is_relative_to(inside)):
-            yield path.relative_to(folder).as_posix(), Region.of_file(path)
+            name, file = path.relative_to(folder).as_posix(), Region.of_file(path)
+            if path.suffix == ".whl":  # all that the artifact of a torch package holds
+                yield from ((f"{name}/{inner}", part) for inner, part in _in_archive(path, file))
+            else:
+                yield name, file
 
 
 def _in_archive(path: Path, file: Region) -> Iterator[Member]:

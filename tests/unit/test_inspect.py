@@ -40,6 +40,15 @@ def test_the_runtime_is_listed_apart(artifact, kind):
     assert (report.targets, report.runtime_targets) == (["gfx906"], ["gfx1030"])
 
 
+def test_wheels_in_a_folder_are_opened(tmp_path):
+    (tmp_path / "wheels").mkdir()
+    for project, target in (("bitsandbytes", "gfx906"), ("hip_buildkit_runtime_gfx908", "gfx908")):
+        write(tmp_path / project / "lib.so", target)
+        packed(tmp_path / project, "zip").rename(tmp_path / f"wheels/{project}-1-py3-none-any.whl")
+    report = inspect(tmp_path / "wheels")
+    assert (report.targets, report.runtime_targets) == (["gfx906"], ["gfx908"])
+
+
 def test_a_runtime_folder_of_another_project_is_its_own_code(artifact):
     (artifact / "manifest.json").unlink()
     os.mkfifo(artifact / "pipe")
