@@ -16,6 +16,8 @@ _NETWORK_VARIABLES = re.compile(
     r"HOME|NODE_EXTRA_CA_CERTS|SSL_CERT_\w+|\w+_proxy|npm_config_(registry|cafile|userconfig|cache)",
     re.IGNORECASE,
 )
+# Node 22 comes with npm 10, which misses optional peers in a lock file that npm 11 wrote.
+_NPM_INSTALL = ("npm", "ci", "--ignore-scripts", "--no-audit", "--legacy-peer-deps")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class WebUi(Step):
         files.copy_tree(sources, copy)
         env = {k: v for k, v in os.environ.items() if _NETWORK_VARIABLES.fullmatch(k)}
         env["PATH"] = os.pathsep.join([str(node.path.parent), os.environ.get("PATH", "")])
-        for command in (["npm", "ci", "--ignore-scripts", "--no-audit"], ["npm", "run", "build"]):
+        for command in (_NPM_INSTALL, ("npm", "run", "build")):
             result = process.run(command, cwd=copy / app, env=env, log=job.log)
             if not result.ok:
                 reason = first_error(result.stdout + result.stderr).partition("\n")[0]
