@@ -4,6 +4,7 @@ Command modules import the library inside each command, which keeps `--help` qui
 """
 
 import errno
+import gc
 import json
 import signal
 import sys
@@ -55,7 +56,8 @@ def _options(
     """Cached, checked HIP builds for AMD GPUs."""
 
 
-def make_app() -> typer.Typer:
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """All commands, or only as many as it takes to have the `wanted` one, which is quicker."""
     app = typer.Typer(
         callback=_options,
         no_args_is_help=True,
@@ -66,16 +68,20 @@ def make_app() -> typer.Typer:
     )
     for name in _COMMAND_MODULES:
         import_module(f"buildkit.cli.{name}").register(app)
+        commands = app.registered_commands
+        if wanted in (each.name or getattr(each.callback, "__name__", "") for each in commands):
+            break
     return app
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a cached build is mostly imports, which leave nothing to collect
     progress.listen(Terminal())
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
             signal.signal(stop, lambda number, frame: sys.exit(128 + number))
     try:
-        make_app()(prog_name="buildkit")
+        make_app(next(iter(sys.argv[1:]), None))(prog_name="buildkit")
     except BuildkitError as error:
         _fail(error)
     except OSError as error:
