@@ -18,7 +18,7 @@ def changed(*more, **choices):
 
 
 def test_a_second_card_shares_the_host_code():
-    assert changed(arch="mi50") - {"source"} == {"hip", "runtime", "llama"}
+    assert changed(arch="mi50") == {"pruning", "hip", "runtime", "llama"}
 
 
 def test_another_release_shares_the_runtime():
