@@ -18,10 +18,14 @@ def write_tree(folder, contents):
     return folder
 
 
+def _text(path):
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
 def read_tree(folder):
     return {
         str(path.relative_to(folder)): (
-            f"-> {path.readlink()}" if path.is_symlink() else path.read_bytes().decode()
+            f"-> {path.readlink()}" if path.is_symlink() else _text(path)
         )
         for path in files.walk(folder)
     }
