@@ -1,6 +1,7 @@
 """The one place that starts programs: logged, never through a shell, and never left running."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from typing import IO
 Command = Sequence[str | Path]
 
 NOT_STARTED = 127
+_LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
 _KEPT_LINES = 200_000
 _PR_SET_PDEATHSIG = 1
 
@@ -103,6 +105,7 @@ def to_paste(command: Command, cwd: Path | None, env: Mapping[str, str] | None) 
     """The command as shell text. Inherited variables are left out: they may hold secrets."""
     added = [f"{k}={v}" for k, v in sorted((env or {}).items()) if os.environ.get(k) != v]
     line = shlex.join([*(["env", *added] if added else []), *map(str, command)])
+    line = _LOGIN_IN_URL.sub("://***@", line)
     return f"cd {shlex.quote(str(cwd))} && {line}" if cwd else line
 
 
