@@ -27,6 +27,7 @@ Answer = TypeVar("Answer")
 _POLL_SECONDS = 0.5
 _SECONDS_FOR_A_WORKER = 10  # enough for Dask to restart one that has died
 _TRIES = 3
+_SILENCE = logging.NullHandler()
 
 
 class _WorkerError(Exception):
@@ -35,6 +36,9 @@ class _WorkerError(Exception):
 
 @contextmanager
 def connected(address: str) -> Iterator["Cluster"]:
+    # Dask, Tornado and asyncio log a lost connection as tracebacks, and the warnings below say it
+    # in a line. They print by themselves only if the root has no handler when Dask is imported.
+    logging.getLogger().addHandler(_SILENCE)
     try:
         from distributed import Client
     except ImportError as error:
@@ -42,8 +46,6 @@ def connected(address: str) -> Iterator["Cluster"]:
             "--scheduler needs Dask, which is not installed.",
             "Run `pip install 'hip-buildkit[dask]'`, or leave out --scheduler.",
         ) from error
-    # Dask logs a lost connection as tracebacks. The warnings below say it in a line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(address.strip(), set_as_default=False, direct_to_workers=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

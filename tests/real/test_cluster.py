@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -85,6 +87,20 @@ def test_the_build_ends_here_if_the_scheduler_dies(ready_home, shared_home, tmp_
     assert json.loads(result.stdout)["builds"][0]["status"] == "built"
     assert "Building here" in result.stderr
     assert "programs" in made_in(ready_home)
+
+
+def test_dask_prints_nothing_when_it_is_stopped_while_it_reconnects(tmp_path):
+    script = """
+import os, signal, sys, time
+from buildkit.engine.cluster import connected
+with connected(sys.argv[1]):
+    os.kill(int(sys.argv[2]), signal.SIGKILL)
+    time.sleep(1)
+"""
+    with fleet.dask_cluster(tmp_path / "cluster", None, workers=0) as cluster:
+        command = [sys.executable, "-c", script, cluster.address, str(cluster.scheduler.pid)]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_scheduler_that_is_not_there_is_an_error(ready_home):
