@@ -14,12 +14,13 @@ from .bench import Bench
 ROWS = {
     "baseline": baseline.run,
     "cold": builds.cold,
-    "kernels": kernels.run,
     "second-target": builds.second_target,
     "warm": builds.warm,
     "edit": builds.edit,
     "host-option": builds.host_option,
     "unchanged": builds.unchanged,
+    "kernels": kernels.first_target,
+    "second-kernels": kernels.second_target,
 }
 
 
@@ -27,7 +28,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m ci.benchmark",
         description=__doc__,
-        epilog="\n".join(f"{name:15}{run.__doc__}" for name, run in ROWS.items()),
+        epilog="\n".join(f"{name:16}{run.__doc__}" for name, run in ROWS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("results", type=Path, help="a folder; it also gets a buildkit home")
@@ -35,10 +36,9 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=jobs.affordable())
     parser.add_argument("--arch", default="gfx908")
     parser.add_argument("--second-arch", default="gfx906")
-    parser.add_argument("--plain-library", type=lambda path: Path(path).resolve())
     args = parser.parse_args()
     folder = args.results.resolve()
-    bench = Bench(folder, args.jobs, args.arch, args.second_arch, args.plain_library)
+    bench = Bench(folder, args.jobs, args.arch, args.second_arch)
     os.environ["BUILDKIT_HOME"] = str(folder / "home")  # never the user's: the rows empty it
     try:
         if unknown := [row for row in args.rows if row not in (*ROWS, "all")]:
@@ -47,7 +47,8 @@ def main() -> int:
             raise InputError("ccache cannot run a program with a space in its path.", "Move it.")
         for row in ROWS if "all" in args.rows else args.rows:
             ROWS[row](bench)
-        results = {row: bench.load(row) for row in (*report.TITLES, "kernels") if bench.has(row)}
+        shown = (*report.TITLES, *report.KERNEL_ROWS)
+        results = {row: bench.load(row) for row in shown if bench.has(row)}
     except BuildkitError as error:
         print(error, error.log or "", file=sys.stderr)
         return error.exit_code

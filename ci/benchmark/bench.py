@@ -26,7 +26,6 @@ class Bench:
     jobs: int
     target: str
     second_target: str
-    plain_library: Path | None = None
 
     def scratch(self, row: str) -> Path:
         """An empty folder for a row's logs and work."""

@@ -1,4 +1,4 @@
-"""The row that compares the default build's kernels with the plain build's."""
+"""The rows that compare the default build's kernels with the plain build's."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,23 +23,34 @@ _LIBRARY = "bin/libggml-hip.so"
 _FIGURES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch", "shared_memory")
 
 
-def run(bench: Bench) -> None:
-    """The kernels against those of `--plain`, which is built unless --plain-library names it."""
+def first_target(bench: Bench) -> None:
+    """The kernels against those of `--plain`, whose HIP back end this builds."""
     bench.load("cold")
-    plan = make_plan(Request("llama", arch=(bench.target,), wheels=False))
+    bench.save("kernels", _against_plain(bench.target, bench.scratch("kernels")))
+
+
+def second_target(bench: Bench) -> None:
+    """The same for the other card."""
+    bench.load("second-target")
+    folder = bench.scratch("second-kernels")
+    bench.save("second-kernels", _against_plain(bench.second_target, folder))
+
+
+def _against_plain(target: str, folder: Path) -> Result:
+    plan = make_plan(Request("llama", arch=(target,), wheels=False))
     assert plan.toolchain
     artifact = _made(plan.artifact)
-    plain_plan = make_plan(Request("llama", arch=(bench.target,), wheels=False, plain=True))
-    plain = bench.plain_library or _made(_part(plain_plan, "hip")) / _LIBRARY
+    plain_plan = make_plan(Request("llama", arch=(target,), wheels=False, plain=True))
+    plain = _made(_part(plain_plan, "hip")) / _LIBRARY
     ggml = _made(_part(plan, "source")) / llama.VENDORED / "ggml"
     rocm = prepare(plan.toolchain, plan.targets)
-    program = sweep.build(rocm, ggml, artifact, bench.scratch("kernels"))
+    program = sweep.build(rocm, ggml, artifact, folder)
 
-    *launched, summary = _launches(program, plain, bench.target)
-    ours = _launches(program, artifact / _LIBRARY, bench.target)
+    *launched, summary = _launches(program, plain, target)
+    ours = _launches(program, artifact / _LIBRARY, target)
     facts = compare(kernels(plain), kernels(artifact / _LIBRARY), launched)
     facts |= {"launches": int(summary.split()[0]), "same_launches": ours == [*launched, summary]}
-    bench.save("kernels", Result(facts=facts))
+    return Result(facts={"target": target, **facts})
 
 
 def compare(plain: Iterable[Kernel], ours: Iterable[Kernel], launched: list[str]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .bench import Result
 
@@ -17,6 +18,7 @@ TITLES = {
     "unchanged": "Nothing changed",
     "help": "`--help`",
 }
+KERNEL_ROWS = ("kernels", "second-kernels")
 # The first that matches an object's path counts.
 _GROUPS = {
     "HIP: attention, MMA": r"fattn-mma",
@@ -30,6 +32,13 @@ _GROUPS = {
     "test-backend-ops": r"test-backend-ops",
     "Other tests, and examples": r"^(tests|examples|pocs)/",
     "Server and tools": r"",
+}
+_COUNTS = {
+    "plain": "Distinct kernels with `--plain`",
+    "default": "By default",
+    "equal": "Of those, equal in every figure",
+    "launches": "Launches in the sweep",
+    "launched": "Distinct kernels launched",
 }
 
 
@@ -61,20 +70,19 @@ def goals(results: Mapping[str, Result]) -> Iterator[Goal]:
         ours = [result for row, result in results.items() if not row.startswith("baseline")]
         peak = max(result.cost.own_process_mb for result in ours)
         yield Goal("buildkit's own process: under 200 MB", f"{peak:.0f} MB", peak < 200)
-    if "kernels" in results:
-        facts = results["kernels"].facts
+    for facts in _kernel_facts(results):
         missing, worse = len(facts["launched_but_missing"]), len(facts["worse"])
-        same = facts["same_launches"]
-        yield Goal("The same launches as with `--plain`", "yes" if same else "no", same)
-        yield Goal("No launched kernel is missing", str(missing), not missing)
-        yield Goal("No kernel is worse", str(worse), not worse)
+        target, same = facts["target"], facts["same_launches"]
+        yield Goal(f"{target}: the same launches as with `--plain`", "yes" if same else "no", same)
+        yield Goal(f"{target}: no launched kernel is missing", str(missing), not missing)
+        yield Goal(f"{target}: no kernel is worse", str(worse), not worse)
 
 
 def markdown(results: Mapping[str, Result]) -> str:
     verdicts = [(goal.text, goal.found, "yes" if goal.met else "NO") for goal in goals(results)]
-    return "\n\n".join(
-        [_costs(results), _table(("Goal", "Found", "Met"), verdicts), _profile(results)]
-    )
+    verdict_table = _table(("Goal", "Found", "Met"), verdicts)
+    tables = (_costs(results), verdict_table, _profile(results), _kernels(results))
+    return "\n\n".join(filter(None, tables))
 
 
 def _costs(results: Mapping[str, Result]) -> str:
@@ -106,6 +114,16 @@ def _shares(result: Result) -> Mapping[str, float]:
     for one in result.compiles:
         shares[next(name for name in _GROUPS if re.search(_GROUPS[name], one.output))] += one.cpu_s
     return shares | {"Not compiling": result.cost.cpu_s - sum(shares.values())}
+
+
+def _kernel_facts(results: Mapping[str, Result]) -> list[dict[str, Any]]:
+    return [results[row].facts for row in KERNEL_ROWS if row in results]
+
+
+def _kernels(results: Mapping[str, Result]) -> str:
+    columns = _kernel_facts(results)
+    rows = [(title, *(str(facts[name]) for facts in columns)) for name, title in _COUNTS.items()]
+    return _table(("", *(facts["target"] for facts in columns)), rows) if columns else ""
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

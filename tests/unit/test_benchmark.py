@@ -47,6 +47,19 @@ def test_each_goal_can_be_met_and_missed(row, good, bad):
     assert "| NO |" in report.markdown(baseline | {row: bad})
 
 
+@pytest.mark.parametrize("row", report.KERNEL_ROWS)
+@pytest.mark.parametrize(
+    "fault", [{"same_launches": False}, {"launched_but_missing": ["k"]}, {"worse": {"k": {}}}]
+)
+def test_each_fault_of_either_target_misses_a_goal(row, fault):
+    facts = kernels.compare([KERNEL], [KERNEL], [KERNEL.name])
+    facts |= {"target": "gfx906", "launches": 7, "same_launches": True}
+    good = report.markdown({row: Result(facts=facts)})
+    assert "| NO |" not in good
+    assert "| Launches in the sweep | 7 |" in good
+    assert report.markdown({row: Result(facts=facts | fault)}).count("| NO |") == 1
+
+
 def test_results_are_compared_only_with_their_like(tmp_path):
     bench = Bench(tmp_path, 2, "gfx908", "gfx906")
     bench.save("cold", result(compiles=[HIP]))
