@@ -94,7 +94,7 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Remove builds that have not been used lately, and old logs and work folders."""
+    """Remove builds not used lately, and old logs and downloads."""
     from datetime import timedelta
 
     from buildkit.store import upkeep

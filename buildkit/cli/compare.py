@@ -35,7 +35,7 @@ def compare(
     on: verdict.On = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how two builds differ in speed, in inputs, and in their kernels' registers."""
+    """Show how two builds differ in speed, inputs and kernels."""
     from dataclasses import asdict
 
     from buildkit.compare.builds import compare

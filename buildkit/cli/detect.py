@@ -26,7 +26,7 @@ def detect(
     on: On = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List this machine's GPUs, and the targets that a build would default to."""
+    """List this machine's GPUs, and a build's default targets."""
     from dataclasses import asdict
 
     from buildkit.gpu.detect import detect

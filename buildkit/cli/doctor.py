@@ -28,7 +28,7 @@ def doctor(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say what is wrong with a machine's GPU set-up, and how to mend it. Changes nothing."""
+    """Say what is wrong with a GPU set-up, and how to mend it. Changes nothing."""
     from dataclasses import asdict
 
     from buildkit.doctor.examine import examine, look_at

@@ -18,7 +18,7 @@ def explain(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A log, or - for standard input.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Name the cause and the fix of the failures in a log, the root cause first."""
+    """Name the cause and the fix of each failure in a log. The root cause comes first."""
     from dataclasses import asdict
 
     from buildkit.doctor.explain import explain_file, for_people

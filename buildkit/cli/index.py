@@ -115,7 +115,7 @@ def publish(
     validated_only: ValidatedOnly = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Upload wheels to an existing index, such as pypiserver or devpi.
+    """Upload wheels to an index such as pypiserver or devpi.
 
     The login comes from TWINE_USERNAME and TWINE_PASSWORD, ~/.pypirc or the keyring.
     """

@@ -19,7 +19,7 @@ def inspect(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A library, folder, wheel or tar.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """List the GPU targets that a library, folder or wheel really has code for."""
+    """List the GPU targets in a library, folder or wheel."""
     from dataclasses import asdict
 
     from buildkit.artifact.inspect import inspect

@@ -46,7 +46,7 @@ def upgrade(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Build the newest source, check it, and only then move a profile's `current` link."""
+    """Build the newest source, and switch to it if it passes."""
     from buildkit.upgrade import attempt
 
     choices = attempt.Choices(

@@ -23,7 +23,7 @@ def register(app: typer.Typer) -> None:
 
 
 def bitsandbytes(flags: Flags, python: PythonFlag = None, torch_rocm: TorchRocmFlag = None) -> None:
-    """Build a bitsandbytes wheel that fits the card and your torch."""
+    """Build a bitsandbytes wheel for the card and your torch."""
     run(flags.request("bitsandbytes", {"python": python, "torch-rocm": torch_rocm}), flags)
 
 
@@ -38,7 +38,7 @@ def flash_attn(
         str | None, typer.Option(metavar="V", help="Check with this Triton, not the environment's.")
     ] = None,
 ) -> None:
-    """Build a flash-attention wheel that fits the card and your torch."""
+    """Build a flash-attention wheel for the card and your torch."""
     options = {"python": python, "torch-rocm": torch_rocm, "backend": backend, "triton": triton}
     run(flags.request("flash-attn", options), flags)
 

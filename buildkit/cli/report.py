@@ -19,7 +19,7 @@ def report(
     ] = Path(),
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a page with plots of speed over builds, and print Markdown for a bug report."""
+    """Plot speed over builds, and print Markdown for a bug report."""
     from buildkit.report import facts, markdown, page
 
     found = facts.gather()

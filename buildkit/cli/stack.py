@@ -97,7 +97,7 @@ def requirements(
     rocm: Rocm = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a requirements file without torch, Triton and NVIDIA's packages."""
+    """Filter torch, Triton and NVIDIA's packages out of a file."""
     from buildkit.stack.constraints import wanted
     from buildkit.stack.requirements import rewrite
 

@@ -51,7 +51,7 @@ def remove(name: Name, as_json: JsonFlag = False) -> None:
 
 
 def export(name: Name, file: Path, as_json: JsonFlag = False) -> None:
-    """Write a managed toolchain's packages to one file, for an offline machine."""
+    """Write a managed toolchain to one file, for an offline machine."""
     from buildkit.toolchain import transfer
 
     toolchain = transfer.export(name, file)

@@ -53,7 +53,7 @@ def tune(
     on: verdict.On = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Search for faster llama.cpp settings, and print the llama-server line to use."""
+    """Search for faster llama.cpp settings. Prints the llama-server line to use."""
     from buildkit.tuning.tune import Rebuilds, tune
     from buildkit.validate.llama.settings import Workload
     from buildkit.validate.runner import for_host
