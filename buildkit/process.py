@@ -119,6 +119,11 @@ def own_program(name: str) -> Path:
     return Path(shutil.which(name, path=os.pathsep.join(folders)) or shutil.which(name) or name)
 
 
+def install_line(package: str) -> str:
+    """The line that installs a package beside buildkit. The pip on PATH may be another Python's."""
+    return shlex.join([sys.executable, "-m", "pip", "install", package])
+
+
 class _Reader(threading.Thread):
     """Drains one pipe, so that the child never blocks on it."""
 

@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from buildkit import background, download, home, progress
+from buildkit import background, download, home, process, progress
 from buildkit.engine import execute, worker
 from buildkit.errors import BuildkitError, InputError, RemoteError
 from buildkit.plan import Component
@@ -44,7 +44,7 @@ def connected(address: str) -> Iterator["Cluster"]:
     except ImportError as error:
         raise InputError(
             "--scheduler needs Dask, which is not installed.",
-            "Run `pip install 'hip-buildkit[dask]'`, or leave out --scheduler.",
+            f"Run `{process.install_line('dask[distributed]')}`, or leave out --scheduler.",
         ) from error
     try:
         client = Client(address.strip(), set_as_default=False, direct_to_workers=False)

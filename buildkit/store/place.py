@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
-from buildkit import background, download
+from buildkit import background, download, process
 from buildkit.config.fleet import Shared
 from buildkit.config.paths import from_config
 from buildkit.errors import RemoteError
@@ -91,8 +91,9 @@ class Place:
     def _reason(self, error: BaseException) -> str:
         """The error's own words are left out: they may quote the address with its password."""
         if isinstance(error, ImportError):
-            package = _PACKAGES.get(self._scheme, f"the fsspec back end for {self._scheme}")
-            return f"it needs {package}, which is not installed"
+            if package := _PACKAGES.get(self._scheme):
+                return f"it needs {package}, which `{process.install_line(package)}` brings"
+            return f"it needs the fsspec back end for {self._scheme}, which is not installed"
         if status := getattr(error, "status", None):
             return f"the server answered HTTP {status}"
         if isinstance(error, ssl.SSLError):
