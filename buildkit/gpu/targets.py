@@ -162,6 +162,7 @@ def _unknown(name: str) -> InputError:
     # Many targets are one character apart, so try the usual slips before mere likeness.
     retyped = sorted(key.replace("o", "0"))
     slips = [each for each in names if retyped in (sorted(each), sorted(each.removeprefix("gfx")))]
+    slips = slips or [each for each in names if each[:-1] == key]  # the last key was missed
     nearest = difflib.get_close_matches(key, slips or names, n=1, cutoff=0 if slips else 0.6)
     if nearest:
         meant = names[nearest[0]]

@@ -48,6 +48,7 @@ def test_what_people_type(typed, meant):
         ("908", r"Did you mean gfx908\?"),
         ("gfx9088", r"Did you mean gfx908\?"),
         ("mi1000", r"Did you mean Instinct MI100 \(gfx908\)"),
+        ("mi10", r"Did you mean Instinct MI100 \(gfx908\)"),
         ("Radeon", "Choose from"),
         ("gfx906 nonsense", "'nonsense' is not"),
         ("gfx1100:xnack-", "It has none"),
