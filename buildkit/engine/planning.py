@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from buildkit import config, progress
 from buildkit.engine import recipes
-from buildkit.errors import InputError, ToolchainError
+from buildkit.errors import ToolchainError
 from buildkit.gpu import targets
 from buildkit.plan import Plan
 from buildkit.recipe import Context
@@ -37,13 +37,8 @@ def make_plan(request: Request, runner: Runner | None = None) -> Plan:
 
 def _detected(runner: Runner) -> tuple[str, ...]:
     host = runner.host()
-    if not host.targets:
-        where = f"on {runner.destination}" if runner.destination else "here"
-        raise InputError(
-            f"There is no AMD GPU {where} to take the target from. {host.problem or ''}".strip(),
-            "Name it: --arch gfx908 for an MI100, --arch gfx906 for an MI50.",
-        )
+    found = host.require_targets(runner.destination)
     if host.warning:
         progress.warn(host.warning)
-    progress.note(f"Found {', '.join(host.targets)}.")
-    return targets.parse(host.targets)
+    progress.note(f"Found {', '.join(found)}.")
+    return targets.parse(found)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from buildkit.errors import InputError
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -34,6 +36,16 @@ class Host:
         """What a build defaults to. An integrated GPU counts only where there is no card."""
         cards = [gpu for gpu in self.gpus if not gpu.integrated]
         return tuple(sorted({gpu.arch for gpu in cards or self.gpus}))
+
+    def require_targets(self, machine: str | None = None) -> tuple[str, ...]:
+        """`targets`, for a command that was given none. `machine` names one that is not this."""
+        if self.targets:
+            return self.targets
+        where = f" on {machine}" if machine else ""
+        raise InputError(
+            f"No target was named, and none was found{where}. {self.problem or ''}".strip(),
+            "Name one: --arch gfx908 for an MI100, --arch gfx906 for an MI50.",
+        )
 
 
 def pci_address(location: int, domain: int = 0) -> str:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit import config
-from buildkit.errors import InputError
 from buildkit.gpu import targets as gpu_targets
 from buildkit.gpu.detect import detect
 from buildkit.gpu.model import Gpu
@@ -28,10 +27,5 @@ def find(arch: Sequence[str] = (), rocminfo: Path | None = None) -> Machine:
     """The targets that were named, or else those of this machine or of a saved rocminfo."""
     host = detect(rocminfo)
     named = arch or (() if rocminfo else config.load().arch)
-    targets = gpu_targets.parse(named) if named else host.targets
-    if not targets:
-        raise InputError(
-            f"There is no AMD GPU to take the target from. {host.problem or ''}".strip(),
-            "Name it: --arch gfx908 for an MI100, --arch gfx906 for an MI50.",
-        )
+    targets = gpu_targets.parse(named) if named else host.require_targets()
     return Machine(tuple(sorted(set(map(gpu_targets.base, targets)))), host.gpus)
