@@ -64,6 +64,11 @@ def test_an_mi50_is_told_what_serves_it(rocm):
     assert "torch==2.9.1+rocm6.3" in plan.command()
 
 
+def test_gfx1101_needs_torch_2_6():
+    assert choose(("gfx1101",), "6.2").substitute
+    assert not choose(("gfx1101",), "6.2.4").substitute
+
+
 @pytest.mark.parametrize(
     ("arch", "options", "cause"),
     [
