@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from buildkit.errors import StoreError
+from buildkit.errors import InputError, StoreError
 
 
 def sha256(path: Path) -> str:
@@ -58,6 +58,20 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         remove(draft)
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse, ahead of long work, a folder that could not be made or written to. Leaves nothing."""
+    import tempfile
+
+    folder = folder.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {nearest}: {error.strerror}.", "Name a folder that you may write to."
+        ) from error
 
 
 def write_json(path: Path, value: object) -> None:

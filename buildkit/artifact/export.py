@@ -13,11 +13,10 @@ _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst")
 
 
 def check_folder(destination: Path) -> None:
-    """Refuse, before a long build, a destination where something of the user's would be lost."""
+    """Refuse, before a long build, a destination that will not do or where files would be lost."""
+    files.require_writable(destination)
     if not destination.exists():
         return
-    if not destination.is_dir():
-        raise InputError(f"{destination} is a file.", "Give --out a folder.")
     earlier = _earlier_copy(destination)
     present = (str(path.relative_to(destination)) for path in files.walk(destination))
     if not earlier and (stranger := next(present, None)):
@@ -42,6 +41,7 @@ def to_folder(artifact: Path, destination: Path) -> None:
 
 
 def check_tar(destination: Path) -> None:
+    files.require_writable(destination.parent)
     if destination.is_dir() or not destination.name.lower().endswith(_TAR_ENDINGS):
         raise InputError(
             f"{destination} is not the name of a tarball.",

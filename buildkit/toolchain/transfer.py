@@ -31,6 +31,7 @@ _DAMAGE = (
 
 
 def export(name: str, file: Path) -> Toolchain:
+    files.require_writable(file.parent)
     if file.is_dir():
         raise InputError(f"{file} is a folder.", f"Name the file, as in {file / name}.tar.")
     toolchain = managed.install(name)
