@@ -86,6 +86,11 @@ def test_the_kernel_log_gives_the_reason_first(machine):
     assert list(machine.findings()) == ["card-needs-reset", "driver-probe-failed"]
 
 
+def test_the_kernel_log_tells_of_throttling_when_the_card_is_cool_again(machine):
+    machine.program("dmesg", "amdgpu: WARN: GPU thermal throttling temperature reached, expect")
+    assert_only(machine, "card-throttled", "more air")
+
+
 def test_a_card_kept_for_passthrough(machine):
     machine.lose_driver()
     machine.bind("vfio-pci")

@@ -13,7 +13,7 @@ _RESOURCE = re.compile("0x([0-9a-f]+) 0x([0-9a-f]+) 0x([0-9a-f]+)")
 _RESOURCE_UNSET = 0x2000_0000
 _PCIE_LINK = 2
 _NO_ATOMICS = 0b1100
-_ALWAYS_FROM_LOG = {"card-needs-reset", "card-overheated", "pcie-atomics"}
+_ALWAYS_FROM_LOG = {"card-needs-reset", "card-overheated", "card-throttled", "pcie-atomics"}
 # Healthy machines log these too, for other devices and for optional files.
 _FROM_LOG_WITHOUT_DRIVER = {"bar-unassigned", "firmware-missing"}
 
