@@ -11,7 +11,10 @@ from buildkit.doctor.finding import for_people, printable
 from buildkit.doctor.snapshot import Snapshot
 
 # These name nobody, and removing them would garble the advice.
-_COMMON_NAMES = {"root", "user", "localhost", "debian", "ubuntu", "fedora", "amd", "gpu", "rocm"}
+_COMMON_NAMES = {
+    *("root", "user", "localhost", "debian", "ubuntu", "fedora", "linux"),
+    *("amd", "gpu", "rocm", "vm", "docker", "lxc"),
+}
 _DETAILS = {
     r"(?:/var)?/home/[^/\s:]+|(?<![\w.-])/root\b": "~",
     r"/mnt/[a-z]/Users/[^/:]+|(?:/run)?/media/[^/\s:]+": "~",

@@ -38,6 +38,12 @@ def test_technical_details_are_kept():
     assert report.cleaner(SEEN)(useful) == useful
 
 
+@pytest.mark.parametrize("host", ["debian", "linux", "vm", "docker"])
+def test_a_host_named_for_its_kind_garbles_nothing(host):
+    facts = "Debian GNU/Linux 12; docker container, VM"
+    assert report.cleaner(Snapshot(outputs={"host": host}))(facts) == facts
+
+
 @given(st.ip_addresses())
 def test_any_ip_address_is_removed(address):
     assert str(address) not in report.cleaner(SEEN)(f"from {address}, port") or str(address) == "::"
