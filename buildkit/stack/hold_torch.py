@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 _NO_SUCH_VERSION = "0+rocm"
-HEADING = f"# The ROCm torch. No index has a version {_NO_SUCH_VERSION}, so those stay out."
+HEADING = f"# The ROCm torch. A pin to {_NO_SUCH_VERSION}, which no index has, keeps a project out."
 
 
 def lines(versions: Mapping[str, str], torch: Sequence[str], triton: Sequence[str]) -> list[str]:
