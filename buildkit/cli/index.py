@@ -20,6 +20,7 @@ Url = Annotated[
 ValidatedOnly = Annotated[
     bool, typer.Option("--validated-only", help="Only builds that passed on a GPU.")
 ]
+_OLD_GLIBC = "This machine's glibc is too old for it: here, put `buildkit run -- python -m` first."
 
 
 def register(app: typer.Typer) -> None:
@@ -162,6 +163,8 @@ def _contents(folder: Path, url: str) -> dict[str, Any]:
 
 
 def _described(contents: dict[str, Any]) -> list[str]:
+    from buildkit.wheels.install import need_newer_glibc
+
     lines = []
     for target, shelf in contents["targets"].items():
         lines.append(f"{target}: {shelf['path']}")
@@ -169,6 +172,8 @@ def _described(contents: dict[str, Any]) -> list[str]:
             lines.append(f"  {offer['name']} {offer['version']}: {offer['verdict'] or 'unchecked'}")
             advice = shlex.join(offer["pip"]) if offer["pip"] else f"Yanked: {offer['yanked']}"
             lines.append(f"    {advice}")
+            if offer["pip"] and need_newer_glibc(offer["wheels"]):
+                lines.append(f"    {_OLD_GLIBC}")
     if not lines:
         return ["The index is empty. Make a build, then run this again."]
     return [*lines, f"Serve it with: buildkit index serve {shlex.quote(str(contents['path']))}"]

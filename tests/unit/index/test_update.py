@@ -8,11 +8,14 @@ from urllib.parse import unquote
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from buildkit import files
+from buildkit.cli.main import make_app
 from buildkit.errors import InputError, StoreError
 from buildkit.index import offers, state, update, wheel
 from buildkit.store import builds, entries
+from buildkit.wheels import install
 from tests.index_support import judge, make_wheel, store_build, store_wheel
 
 FAILED = "The build failed its checks."
@@ -331,3 +334,12 @@ def test_pip_is_told_to_trust_only_plain_http_elsewhere(index, url, trust):
     update.build(index)
     simple = f"{url.rstrip('/')}/gfx908/simple/"
     assert on_offer(index, url)[0].commands["pip"][3:-2] == [simple, *trust]
+
+
+@pytest.mark.parametrize(("host", "too_old"), [((2, 36), True), ((2, 38), False)])
+def test_a_printed_line_that_would_fail_here_says_how_to_run_it(index, monkeypatch, host, too_old):
+    monkeypatch.setattr(install, "host_glibc", lambda: host)
+    store_build("1.0+a", tag="py3-none-manylinux_2_38_x86_64")
+    printed = CliRunner().invoke(make_app(), ["index", "build", str(index)]).stdout
+    assert "pip install --extra-index-url" in printed
+    assert ("buildkit run -- python -m" in printed) == too_old
