@@ -98,5 +98,6 @@ def test_a_bundle_of_fetched_parts_still_gets_the_source_that_its_manifest_descr
 
 def test_without_dask_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"hip-buildkit\[dask\]"), cluster.connected("unused"):
+    with pytest.raises(InputError) as raised, cluster.connected("unused"):
         pass
+    assert "-m pip install 'dask[distributed]'" in str(raised.value)
