@@ -111,8 +111,9 @@ def remove(key: Key, as_json: JsonFlag = False) -> None:
 
 
 def _report(removal: "Removal", verb: str, as_json: bool) -> None:
+    entries = "1 entry" if len(removal.keys) == 1 else f"{len(removal.keys)} entries"
     emit(
         {"removed": removal.keys, "freed_bytes": removal.freed_bytes},
         as_json,
-        lambda: f"{verb} {len(removal.keys)} entries: {size(removal.freed_bytes)}.",
+        lambda: f"{verb} {entries}: {size(removal.freed_bytes)}.",
     )

@@ -18,7 +18,7 @@ def files_intact(subject: Subject) -> Check:
     listed = subject.manifest.files
     if damage := contents.differences(subject.folder, listed):
         return failed("files", f"{_some(damage)}. Copy or build the artifact again.")
-    return passed("files", f"All {len(listed)} files match the manifest.")
+    return passed("files", f"Each file matches the manifest ({len(listed):,} in all).")
 
 
 def code_objects(pattern: str) -> Checker:
