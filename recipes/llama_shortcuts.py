@@ -38,6 +38,9 @@ _LIST_MAKERS = Premise(
 
 _HIP_RULES = (
     Rule("large", rf"{_GPU}/(binbcast|ggml-cuda|mmvf|mmvq)\.cu", 0),
+    # Where two files of a batch share the function that reports a missing kernel, its callers
+    # take one more register on gfx906.
+    Rule("stubs", rf"{_GPU}/(conv2d|conv3d|lightning-indexer|quantize)\.cu", 0),
     Rule("ops", rf"{_GPU}/[^/]+", 8),
     Rule("fattn-mma", rf"{_INSTANCES}/fattn-mma-.*", 8),
     Rule("fattn-tile", rf"{_INSTANCES}/fattn-tile-.*", 5),
