@@ -1,0 +1,83 @@
+"""What a virtual machine holds. `sysfs.write` turns it into the files that a driver would show."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from buildkit.gpu import targets as gpu_targets
+from buildkit.gpu.model import Gpu
+
+FIRST_BUS = 0xE1
+"""Below /sys/devices/pci0000:e0, which the library takes over."""
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    runs_code: bool
+    device_id: int
+    revision: int
+    shader_engines: int
+    compute_units: int
+    memory_gib: int
+    megahertz: int
+    sensors: Mapping[str, list[int]]
+
+
+@dataclass(frozen=True)
+class Card:
+    target: str
+    withheld: bool = False
+    """As in a container that was not given it: the driver lists it, but it has no render node."""
+    busy_percent: int = 0
+    memory_used: int = 8 << 20
+    temperatures: Mapping[str, float] = field(default_factory=dict)
+    """In °C, by the sensor's label: edge, junction or mem. Those left out are cool."""
+
+    @property
+    def chip(self) -> Chip:
+        return chips()[self.target]
+
+
+@dataclass(frozen=True)
+class VirtualMachine:
+    cards: tuple[Card, ...]
+    kernel_seconds: float = 600
+    """A kernel that runs for longer is stopped as hung."""
+
+    @classmethod
+    def of(cls, targets: Iterable[str]) -> "VirtualMachine":
+        return cls(tuple(Card(gpu_targets.base(target)) for target in targets))
+
+    def gpu(self, index: int) -> Gpu:
+        """Who the card in this place is. No two have the same addresses or identity."""
+        card = self.cards[index]
+        integrated = gpu_targets.info(card.target).integrated
+        return Gpu(
+            arch=card.target,
+            name=card.chip.name,
+            integrated=integrated,
+            index=index,
+            uuid=None if integrated else f"GPU-{0xB01D_0000_0000_0001 + index:016x}",
+            pci_address=f"0000:{FIRST_BUS + index:02x}:00.0",
+            render_minor=128 + index,
+        )
+
+
+@cache
+def chips() -> dict[str, Chip]:
+    table = tomllib.loads(Path(__file__).with_name("chips.toml").read_text(encoding="utf-8"))
+    return {target: Chip(**row) for target, row in table.items()}
+
+
+def why_not(target: str) -> str | None:
+    """Why code for this target cannot run on a virtual card, if it cannot."""
+    served = [name for name, chip in chips().items() if chip.runs_code]
+    processor, *features = target.split(":")
+    if processor not in served:
+        return f"There is no virtual {processor}, only {' and '.join(served)}."
+    if other := [feature for feature in features if feature in ("xnack+", "sramecc-")]:
+        return f"The virtual {processor} is sramecc+:xnack-, so it does not load {other[0]} code."
+    return None

@@ -1,0 +1,48 @@
+"""Getting a virtual machine ready: its library compiled, and its files written."""
+
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from buildkit import config, files, home
+from buildkit.emulator import preload, sysfs
+from buildkit.emulator.machine import VirtualMachine
+from buildkit.engine import execute
+from buildkit.plan import Component
+from buildkit.steps.virtual_card import VirtualCard
+from buildkit.toolchain import shelf
+from buildkit.toolchain.choose import choose
+from buildkit.toolchain.model import Toolchain
+
+
+def environment(machine: VirtualMachine, inherited: Mapping[str, str]) -> dict[str, str]:
+    """What to add to a program's environment to put it on this machine."""
+    return preload.environment(library(), _written(machine), inherited)
+
+
+def library() -> Path:
+    """One serves every artifact, whichever toolchain built that, and with whichever HIP."""
+    component = Component("virtual-card", VirtualCard(toolchain()))
+    return execute.make(component).path / preload.LIBRARY
+
+
+def toolchain() -> Toolchain:
+    """Any will do, so none is downloaded while one is here."""
+    for name in ("debian", "debian-experimental"):
+        if installed := shelf.current(name):
+            return installed.toolchain()
+    return choose(config.load().toolchain, ())
+
+
+def _written(machine: VirtualMachine) -> Path:
+    """It outlives this process, which a program may replace, so equal machines share a folder."""
+    machines = home.folder("virtual-machines")
+    with tempfile.TemporaryDirectory(dir=machines) as scratch:
+        draft = Path(scratch, "machine")
+        sysfs.write(machine, draft)
+        texts = {str(p.relative_to(draft)): p.read_text() for p in files.walk(draft) if p.is_file()}
+        folder = machines / files.digest(texts)[:16]
+        with suppress(OSError):  # it is there already
+            draft.rename(folder)
+    return folder
