@@ -15,7 +15,7 @@ from buildkit.tuning.tune import Rebuilds, tune
 from buildkit.validate import history
 from buildkit.validate.llama import models
 from buildkit.validate.llama.settings import Workload
-from tests import tiny
+from tests import released, tiny
 from tests.stand_in_card import LocalStandIn, rpc_server
 from tests.stored import speed
 from tests.support import buildkit, buildkit_json
@@ -68,6 +68,7 @@ def test_a_variant_is_built_compared_and_reported(ready_home, tmp_path, monkeypa
     assert found["inputs"] == [
         {"name": "options.GGML_CUDA_FORCE_MMQ", "components": ["programs"], "a": [], "b": ["ON"]}
     ]
+    assert released.lost_keys("compare", found) == []
     (changed,) = found["kernels"]["changed"]
     assert changed["a"]["spills"] == 0 < changed["b"]["spills"]
     assert changed["a"]["vgprs"] < changed["b"]["vgprs"]
@@ -92,6 +93,7 @@ def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     result = buildkit(*command, "--prompt", "16", "--generate", "0", "--json")
     assert "Tuning for its CPU, which says nothing about a GPU" in result.stderr
     tuned = json.loads(result.stdout)
+    assert released.lost_keys("tune", tuned) == []
     assert (tuned["on_gpu"], tuned["cards"], history.speeds()) == (False, [], [])
     assert [trial["flags"] for trial in tuned["trials"]] == [[], ["-fa", "off"], ["-fa", "on"]]
     assert all(trial["speeds"]["pp16"] > 0 for trial in tuned["trials"])

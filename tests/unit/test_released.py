@@ -4,11 +4,10 @@ tests/data/released holds each release's names, and what it wrote for two made-u
 files never change: a new format gets a migration, and a folder of its own.
 """
 
+import inspect
 import json
 import shutil
-import sqlite3
 import tomllib
-from contextlib import closing
 from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
@@ -25,23 +24,16 @@ from buildkit.store import entries
 from buildkit.store.remote import SharedStore
 from buildkit.toolchain import shelf
 from buildkit.validate import history
+from tests import released
+from tests.released import FIRST, NEWER, OLDER
 from tests.support import CHECKOUT
 
-RELEASE = CHECKOUT / "tests/data/released/0.1"
-SURFACE = tomllib.loads((RELEASE / "surface.toml").read_text())
-OLDER, NEWER = "7a959e6ad1940bfb9da5", "2c1f149b71ccab620584"
+SURFACES = released.pinned("surface")
 
 
 @pytest.fixture
 def old_home(home):
-    shutil.copytree(RELEASE / "home", home, dirs_exist_ok=True)
-    for name in ("index", "shared"):
-        shutil.copytree(RELEASE / name, home.parent / name)
-    for link, target in map(str.split, (RELEASE / "links.txt").read_text().splitlines()):
-        (home / link).parent.mkdir(parents=True, exist_ok=True)
-        (home / link).symlink_to(target)
-    with closing(sqlite3.connect(home / "history.sqlite")) as database:
-        database.executescript((RELEASE / "history.sql").read_text())
+    released.restore(home)
     return home
 
 
@@ -60,17 +52,44 @@ def holds(found, written):
     return found == written
 
 
-def test_commands_and_flags():
+@pytest.mark.parametrize("surface", SURFACES)
+def test_commands_and_flags(surface):
     top = get_command(make_app())
-    for words, flags in SURFACE["commands"].items():
+    for words, flags in surface["commands"].items():
         found = reduce(lambda group, word: group.commands[word], words.split(), top)
         assert set(flags.split()) <= {flag for each in found.params for flag in each.opts}, words
 
 
-@pytest.mark.parametrize(("owner", "names"), SURFACE["python"].items())
+@pytest.mark.parametrize(
+    ("owner", "names"), [p for each in SURFACES for p in each["python"].items()]
+)
 def test_python_names(owner, names):
     found = resolve_name(owner)
     assert set(names.split()) <= {*dir(found), *getattr(found, "__dataclass_fields__", ())}
+
+
+@pytest.mark.parametrize(
+    ("owner", "names"), [pair for each in released.pinned("parameters") for pair in each.items()]
+)
+def test_a_call_as_released_means_the_same(owner, names):
+    """What has been added since comes last or by keyword only, and has a default."""
+    found = inspect.signature(resolve_name(owner)).parameters
+    by_position = [name for name, each in found.items() if each.kind != each.KEYWORD_ONLY]
+    wanted = [name for name in names.split() if found[name].kind != found[name].KEYWORD_ONLY]
+    assert by_position[: len(wanted)] == wanted
+    assert all(
+        each.default is not each.empty for n, each in found.items() if n not in names.split()
+    )
+
+
+@pytest.mark.parametrize(("line", "keys"), released.pinned("keys")[-1].items())
+def test_component_keys(old_home, monkeypatch, line, keys):
+    """A new key costs every owner that component's build. If it is worth that, pin it anew."""
+    (old_home / "buildkit.toml").write_text(f'recipes_folder = "{CHECKOUT}/tests/data/recipes"')
+    shutil.copytree(FIRST / "project", "project")
+    monkeypatch.setenv("PATH", "")  # with no Node and no Python to look at
+    plan = command(*line.split(), "--dry-run")
+    assert [f"{each['name']} {each['key']}" for each in plan["components"]] == keys
 
 
 def test_config(old_home):
@@ -85,7 +104,7 @@ def test_store(old_home):
 
 
 def test_manifest():
-    folder = RELEASE / "home/store" / NEWER / "files"
+    folder = FIRST / "home/store" / NEWER / "files"
     written = json.loads((folder / "manifest.json").read_text())
     assert holds({"format": 1, **asdict(manifest.read(folder))}, written)
 

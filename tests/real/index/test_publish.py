@@ -9,6 +9,7 @@ from passlib.hash import argon2
 from buildkit import files, process
 from buildkit.errors import RemoteError
 from buildkit.index import publish, remote
+from tests import released
 from tests.index_support import make_wheel, store_build
 from tests.support import buildkit, buildkit_json
 
@@ -63,6 +64,7 @@ def test_publish_twice_and_install(server, request, install, home, tmp_path):
     assert "refused the login" in failure(url, LOGIN | {"TWINE_PASSWORD": "shut-sesame"})
 
     first = buildkit_json("publish", "--url", url, env=LOGIN)
+    assert released.lost_keys("publish", first) == []
     assert (first["uploaded"], first["already_there"]) == (WHEELS, [])
     assert [each["key"] for each in first["left_out"]] == [bad]
     pypirc = f"[home]\nrepository = {url}\nusername = me\npassword = {PASSWORD}\n"

@@ -1,0 +1,1 @@
+# Never built: only its hash is of use.
