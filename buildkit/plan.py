@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from buildkit import files, process
 from buildkit.errors import StoreError
-from buildkit.failures import failure
-from buildkit.progress import Advance
 from buildkit.sources.model import Source
 from buildkit.sources.patches import Patch
 from buildkit.store import entries
+from buildkit.support import files, process
+from buildkit.support.failures import failure
+from buildkit.support.progress import Advance
 from buildkit.toolchain.model import Toolchain
 
 

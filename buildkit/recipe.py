@@ -32,7 +32,7 @@ TORCH_OPTIONS = {
     "python": Option("The Python, or its venv, whose torch to fit."),
     "torch-rocm": Option("The ROCm version of another machine's torch."),
 }
-"""For `buildkit.torchfit.fit.find_fit`. A path is never to be recorded in an artifact."""
+"""For `buildkit.torch.fit.find_fit`. A path is never to be recorded in an artifact."""
 
 
 def parse_options(words: Iterable[str]) -> dict[str, str]:

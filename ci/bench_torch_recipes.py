@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from buildkit import home, process
 from buildkit.cli.output import table
+from buildkit.support import home, process
 
 TARGETS = ("gfx906", "gfx908")
 KEPT = ("toolchains", "downloads", "memo", "build-environments")

@@ -9,11 +9,11 @@ from buildkit.plan import Component, Plan
 from buildkit.recipe import Context, Option, Recipe
 from buildkit.sources import packed
 from buildkit.sources.model import Upstream
-from buildkit.stack import wheel_checks
 from buildkit.steps.released import ReleasedWheel
 from buildkit.steps.wheel import Wheel
-from buildkit.torchfit.environment import read_environment
-from buildkit.torchfit.fit import short
+from buildkit.torch.environment import read_environment
+from buildkit.torch.fit import short
+from buildkit.validate import foreign_wheels
 
 UPSTREAM = Upstream(git_url="https://github.com/OpenNMT/CTranslate2", default_ref="v4.7.1")
 ARCHIVE = f"{UPSTREAM.git_url}/releases/download/{{tag}}/rocm-python-wheels-Linux.zip"
@@ -45,6 +45,6 @@ RECIPE = Recipe(
     summary="CTranslate2's released ROCm wheel; tested on local stand-ins only",
     upstream=UPSTREAM,
     plan=plan,
-    checks=(wheel_checks.code_for_targets,),
+    checks=(foreign_wheels.code_for_targets,),
     options=OPTIONS,
 )

@@ -1,1 +1,1 @@
-"""What a build leaves: ELF files, GPU code objects and manifests."""
+"""A build's folder: its manifest, its layout, and copies of it."""

@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
-from buildkit import files
+from buildkit.support import files
 
 
 class File(TypedDict):

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, cast
 
-from buildkit import files, progress
 from buildkit.artifact import manifest
 from buildkit.errors import BuildkitError, InputError
+from buildkit.support import files, progress
 
 _TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.zst")
 

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from buildkit import files
 from buildkit.artifact.contents import Contents
+from buildkit.support import files
 
 FORMAT = 1
 FILE_NAME = "manifest.json"

@@ -92,7 +92,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 def run(request: "Request", flags: Flags) -> None:
     from buildkit.artifact import export
     from buildkit.engine import build, planning, validation
-    from buildkit.validate.runner import for_host
+    from buildkit.machines.runner import for_host
 
     if flags.out:
         export.check_folder(flags.out)

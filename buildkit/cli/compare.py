@@ -9,10 +9,10 @@ from buildkit.cli import verdict
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.compare.builds import Comparison
-    from buildkit.compare.inputs import InputChange
-    from buildkit.compare.kernels import KernelChange, KernelChanges
-    from buildkit.compare.speeds import SpeedChange
+    from buildkit.features.compare.builds import Comparison
+    from buildkit.features.compare.inputs import InputChange
+    from buildkit.features.compare.kernels import KernelChange, KernelChanges
+    from buildkit.features.compare.speeds import SpeedChange
 
 _SHOWN_KERNELS = 15
 _SHOWN_VALUES = 3
@@ -38,8 +38,8 @@ def compare(
     """Show how two builds differ in speed, inputs and kernels."""
     from dataclasses import asdict
 
-    from buildkit.compare.builds import compare
-    from buildkit.validate.runner import for_host
+    from buildkit.features.compare.builds import compare
+    from buildkit.machines.runner import for_host
 
     runner = for_host(on) if measure or model is not None or on is not None else None
     found = compare(a, b, runner, model)
@@ -95,7 +95,7 @@ def _is_hash(value: str) -> bool:
 
 
 def _kernels(found: "KernelChanges") -> Iterator[str]:
-    from buildkit.compare.kernels import FIGURES, readable
+    from buildkit.features.compare.kernels import FIGURES, readable
 
     def cell(change: "KernelChange", figure: str) -> str:
         a, b = change.a[figure], change.b[figure]

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from buildkit import progress
 from buildkit.cli.output import JsonFlag, emit, table
 from buildkit.cli.verdict import On
 from buildkit.errors import InputError
+from buildkit.support import progress
 
 if TYPE_CHECKING:
     from buildkit.gpu.model import Host
@@ -30,7 +30,7 @@ def detect(
     from dataclasses import asdict
 
     from buildkit.gpu.detect import detect
-    from buildkit.validate.runner import for_host
+    from buildkit.machines.runner import for_host
 
     if rocminfo and on is not None:
         raise InputError("--rocminfo and --on each name a machine.", "Give one of the two.")

@@ -8,7 +8,7 @@ import typer
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.doctor.examine import Examination
+    from buildkit.features.doctor.examine import Examination
 
 
 def register(app: typer.Typer) -> None:
@@ -31,13 +31,13 @@ def doctor(
     """Say what is wrong with a GPU set-up, and how to mend it. Changes nothing."""
     from dataclasses import asdict
 
-    from buildkit.doctor.examine import examine, look_at
+    from buildkit.features.doctor.examine import examine, look_at
 
     seen = look_at(on)
     found = examine(seen, python)
     markdown = None
     if report:
-        from buildkit.doctor import report as reports
+        from buildkit.features.doctor import report as reports
 
         found = reports.anonymous(found, seen)
         markdown = reports.markdown(found)
@@ -46,7 +46,7 @@ def doctor(
 
 
 def _for_people(found: "Examination") -> str:
-    from buildkit.doctor.finding import for_people, printable
+    from buildkit.features.doctor.finding import for_people, printable
 
     facts = table((), ((name, printable(value)) for name, value in found.facts.items()))
     return f"{facts}\n\n{for_people(found.findings) or 'Nothing is wrong.'}"

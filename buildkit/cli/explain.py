@@ -21,7 +21,7 @@ def explain(
     """Name the cause and the fix of each failure in a log. The root cause comes first."""
     from dataclasses import asdict
 
-    from buildkit.doctor.explain import explain_file, for_people
+    from buildkit.features.doctor.explain import explain_file, for_people
 
     findings = explain_file(log)
     document = {"findings": [asdict(finding) for finding in findings]}

@@ -40,7 +40,7 @@ def build(
     """Make or update an index from the store: DIR/<target>/simple/."""
     from dataclasses import asdict
 
-    from buildkit.index import update
+    from buildkit.features.index import update
 
     base = _base(folder, url)
     left_out = update.build(folder, validated_only=validated_only)
@@ -56,7 +56,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add wheels from elsewhere, such as a ROCm torch."""
-    from buildkit.index import update
+    from buildkit.features.index import update
 
     base = _base(folder, url)
     added = update.add(folder, wheels, _targets(arch))
@@ -73,7 +73,7 @@ def yank(
     as_json: JsonFlag = False,
 ) -> None:
     """Keep installers from choosing a release. Exact pins still get it."""
-    from buildkit.index import update
+    from buildkit.features.index import update
 
     why = None if undo else reason.strip() or "No reason was given."
     changed = update.yank(folder, release, why, _targets(arch))
@@ -93,7 +93,7 @@ def serve(
     as_json: JsonFlag = False,
 ) -> None:
     """Serve an index over HTTP, until stopped."""
-    from buildkit.index import serve as server
+    from buildkit.features.index import serve as server
 
     def ready(url: str) -> None:
         emit({"url": url}, as_json, lambda: f"Serving {folder} at {url} (Ctrl-C stops it)")
@@ -122,7 +122,7 @@ def publish(
     """
     from dataclasses import asdict
 
-    from buildkit.index.publish import publish as upload
+    from buildkit.features.index.publish import publish as upload
 
     done = upload(
         keys or (),
@@ -142,13 +142,13 @@ def _targets(arch: list[str] | None) -> tuple[str, ...]:
 
 
 def _base(folder: Path, url: str | None) -> str:
-    from buildkit.index import address
+    from buildkit.features.index import address
 
     return folder.resolve().as_uri() if url is None else address.checked(url)
 
 
 def _contents(folder: Path, url: str) -> dict[str, Any]:
-    from buildkit.index import offers, state
+    from buildkit.features.index import offers, state
 
     return {
         "path": folder.resolve(),

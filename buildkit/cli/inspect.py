@@ -8,7 +8,7 @@ import typer
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.artifact.inspect import Report
+    from buildkit.binaries.inspect import Report
 
 
 def register(app: typer.Typer) -> None:
@@ -22,7 +22,7 @@ def inspect(
     """List the GPU targets in a library, folder or wheel."""
     from dataclasses import asdict
 
-    from buildkit.artifact.inspect import inspect
+    from buildkit.binaries.inspect import inspect
 
     report = inspect(path)
     document = {

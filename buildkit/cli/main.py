@@ -13,9 +13,9 @@ from typing import Annotated
 
 import typer
 
-from buildkit import progress
 from buildkit.cli.terminal import Terminal
 from buildkit.errors import BuildkitError, StoreError
+from buildkit.support import progress
 
 # Each has `register(app)`. This is the order of `--help`.
 _COMMAND_MODULES = (
@@ -108,7 +108,7 @@ def _fail(error: BuildkitError) -> None:
         lines.append(f"Full log: {error.log}")
     print("\n".join(lines), file=sys.stderr)
     if error.log and error.log.exists():
-        from buildkit.doctor import explain
+        from buildkit.features.doctor import explain
 
         if findings := explain.explain_file(error.log):
             progress.note(f"\n{explain.for_people(findings)}")

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from buildkit import progress
 from buildkit.cli import verdict
 from buildkit.cli.output import JsonFlag, emit, table
 from buildkit.errors import CheckError
+from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.upgrade.attempt import Attempt
-    from buildkit.upgrade.links import Links
+    from buildkit.features.upgrade.attempt import Attempt
+    from buildkit.store.links import Links
 
 Profile = Annotated[str | None, typer.Argument(help="Default: the only one, or else `default`.")]
 
@@ -47,7 +47,7 @@ def upgrade(
     as_json: JsonFlag = False,
 ) -> None:
     """Build the newest source, and switch to it if it passes."""
-    from buildkit.upgrade import attempt
+    from buildkit.features.upgrade import attempt
 
     choices = attempt.Choices(
         arch=tuple(arch or ()),
@@ -77,7 +77,7 @@ def upgrade(
 
 def rollback(profile: Profile = None, as_json: JsonFlag = False) -> None:
     """Go back to a profile's previous build. A second rollback undoes the first."""
-    from buildkit.upgrade import profiles
+    from buildkit.features.upgrade import profiles
 
     _show_move(profiles.rollback(profile), as_json)
 
@@ -91,14 +91,15 @@ def use(
     as_json: JsonFlag = False,
 ) -> None:
     """Point a profile's `current` link at a stored build."""
-    from buildkit.upgrade import profiles
+    from buildkit.features.upgrade import profiles
 
     _show_move(profiles.use(artifact, profile, force=force), as_json)
 
 
 def list_profiles(as_json: JsonFlag = False) -> None:
     """List the profiles, each with its current and previous build."""
-    from buildkit.upgrade import links, profiles
+    from buildkit.features.upgrade import profiles
+    from buildkit.store import links
 
     states = [_state(links.read(name)) for name in profiles.names()]
     nothing = "There are no profiles. `buildkit upgrade` or `buildkit use KEY` makes one."
@@ -111,8 +112,8 @@ def _show_move(links: "Links", as_json: bool) -> None:
 
 
 def _state(links: "Links") -> dict[str, Any]:
+    from buildkit.features.upgrade.profiles import verdict
     from buildkit.store import builds
-    from buildkit.upgrade.profiles import verdict
 
     def described(key: str) -> dict[str, Any]:
         build = builds.get(key)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from buildkit import progress
 from buildkit.cli.output import JsonFlag, emit
+from buildkit.support import progress
 
 
 def register(app: typer.Typer) -> None:
@@ -20,7 +20,7 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Plot speed over builds, and print Markdown for a bug report."""
-    from buildkit.report import facts, markdown, page
+    from buildkit.features.report import facts, markdown, page
 
     found = facts.gather()
     text = markdown.render(found)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from buildkit import progress
 from buildkit.cli import verdict
 from buildkit.cli.output import JsonFlag, emit
+from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.stack.context import Context
-    from buildkit.stack.settings import Setting
+    from buildkit.features.stack.context import Context
+    from buildkit.features.stack.settings import Setting
 
 Arch = Annotated[
     list[str] | None, Option(help="Targets, such as gfx908 or mi50. Default: the cards here.")
@@ -57,8 +57,8 @@ def torch(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the command that installs the ROCm torch for a card."""
-    from buildkit.stack import machine, settings, torch_install, torch_plan
-    from buildkit.torchfit.environment import locate_python
+    from buildkit.features.stack import machine, settings, torch_install, torch_plan
+    from buildkit.torch.environment import locate_python
 
     cards, hip = machine.find(arch or ()), None if rocm else torch_plan.installed_hip()
     plan = torch_plan.choose(
@@ -98,8 +98,8 @@ def requirements(
     as_json: JsonFlag = False,
 ) -> None:
     """Filter torch, Triton and NVIDIA's packages out of a file."""
-    from buildkit.stack.constraints import wanted
-    from buildkit.stack.requirements import rewrite
+    from buildkit.features.stack.constraints import wanted
+    from buildkit.features.stack.requirements import rewrite
 
     pins = wanted(python, arch or (), rocm) if constraints else ()
     result = rewrite(file, out, constraints, pins)
@@ -120,8 +120,8 @@ def env(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the settings that a card needs, each with its reason."""
-    from buildkit.stack import machine, settings
-    from buildkit.torchfit.environment import read_environment
+    from buildkit.features.stack import machine, settings
+    from buildkit.torch.environment import read_environment
 
     cards = machine.find(arch or (), rocminfo)
     needed = settings.needed(cards, read_environment(Path(python)).torch if python else None)
@@ -152,11 +152,11 @@ def llama(
 ) -> None:
     """A small llama-server image, from an artifact."""
     from buildkit.engine.validation import locate
-    from buildkit.stack import compose, images, llama_image
+    from buildkit.features.stack import compose, images, server_image
 
     access = compose.Access(debugger, host_network, host_ipc, amd_runtime)
     choices = images.Choices(base, port, command or (), access)
-    _write(llama_image.plan(locate(artifact), out, model, choices), force, as_json)
+    _write(server_image.plan(locate(artifact), out, model, choices), force, as_json)
 
 
 def torch_image(
@@ -177,7 +177,7 @@ def torch_image(
     force: Force = False,
     as_json: JsonFlag = False,
 ) -> None:
-    from buildkit.stack import compose, images, machine, torch_image
+    from buildkit.features.stack import compose, images, machine, torch_image
 
     kind: Literal["training", "inference"]
     kind = "training" if invocation.info_name == "training" else "inference"
@@ -192,7 +192,7 @@ def _exports(needed: list["Setting"]) -> list[str]:
 
 
 def _write(planned: "Context", force: bool, as_json: bool) -> None:
-    from buildkit.stack import context
+    from buildkit.features.stack import context
 
     context.write(planned, force=force)
     for note in planned.notes:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from buildkit import progress
 from buildkit.cli.output import JsonFlag, emit, table
 from buildkit.errors import BuildkitError, StoreError
+from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.engine.sync import Outcome
+    from buildkit.features.sync import Outcome
 
 _HEADING = ("Recipe", "Version", "Targets", "Result", "Verdict", "Key")
 
@@ -35,7 +35,7 @@ def sync(
 ) -> None:
     """Build and check every [[matrix]] entry of buildkit.toml."""
     from buildkit.engine import matrix
-    from buildkit.engine import sync as syncing
+    from buildkit.features import sync as syncing
 
     requests = matrix.requests()
     outcomes = syncing.planned(requests) if dry_run else syncing.sync(requests, jobs, scheduler)
@@ -62,8 +62,8 @@ def sync(
 
 
 def _update_index(folder: Path | None) -> Path:
-    from buildkit import home
-    from buildkit.index import update
+    from buildkit.features.index import update
+    from buildkit.support import home
 
     folder = folder.absolute() if folder else home.root() / "index"
     for left_out in update.build(folder):

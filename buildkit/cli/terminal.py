@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from buildkit.progress import Advance, Listener
+from buildkit.support.progress import Advance, Listener
 
 _SECONDS_BETWEEN_LINES = 60
 

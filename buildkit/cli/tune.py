@@ -11,9 +11,9 @@ from buildkit.cli import verdict
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.tuning.search import Trial
-    from buildkit.tuning.space import Setup
-    from buildkit.tuning.tune import Tuned
+    from buildkit.features.tuning.search import Trial
+    from buildkit.features.tuning.space import Setup
+    from buildkit.features.tuning.tune import Tuned
 
 _MOST_TOKENS = 1_000_000
 _REPETITIONS = 2  # more processes tell more about the noise than more repetitions in one
@@ -54,9 +54,10 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for faster llama.cpp settings. Prints the llama-server line to use."""
-    from buildkit.tuning.tune import Rebuilds, tune
-    from buildkit.validate.llama.settings import Workload
-    from buildkit.validate.runner import for_host
+    from buildkit_recipes.llama.checks.settings import Workload
+
+    from buildkit.features.tuning.tune import Rebuilds, tune
+    from buildkit.machines.runner import for_host
 
     workload = Workload(prompt, generate, depth, _REPETITIONS)
     rebuilds = Rebuilds(variant or (), source, patch or (), jobs)

@@ -32,7 +32,7 @@ def validate(
 ) -> None:
     """Check an artifact, on a GPU if there is one."""
     from buildkit.engine import validation
-    from buildkit.validate import runner
+    from buildkit.machines import runner
 
     result = validation.validate(
         validation.locate(artifact),

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from buildkit import progress
 from buildkit.errors import CheckError
+from buildkit.support import progress
 
 if TYPE_CHECKING:
     from buildkit.validate.model import Validation
@@ -40,7 +40,7 @@ def exit_if_failed(validation: "Validation") -> None:
     if failures := [check for check in validation.checks if check.status == "failed"]:
         for check in failures:
             progress.note(f"error: the {check.name} check failed: {check.detail}")
-        from buildkit.doctor import explain
+        from buildkit.features.doctor import explain
 
         if findings := explain.explain_text("\n".join(check.detail for check in failures)):
             progress.note(f"\n{explain.for_people(findings)}")

@@ -6,9 +6,9 @@ import typing
 from pathlib import Path
 from typing import Any
 
-from buildkit import home, text
 from buildkit.config.schema import FORMAT, Settings
 from buildkit.errors import InputError, did_you_mean
+from buildkit.support import home, text
 
 FILE_NAME = "buildkit.toml"
 _FROM_ENVIRONMENT = (

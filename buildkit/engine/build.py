@@ -6,12 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildkit import config, home
+from buildkit import config
 from buildkit.engine import execute
 from buildkit.errors import BuildkitError
 from buildkit.plan import Component, Plan
 from buildkit.steps.wheel import has_stale_pins
 from buildkit.store import builds, entries
+from buildkit.support import home
 
 if TYPE_CHECKING:
     from buildkit.store.remote import SharedStore
@@ -126,7 +127,7 @@ class Builder:
             self._made.add(component.key)
 
     def _make_on_cluster(self, components: list[Component], scheduler: str) -> None:
-        from buildkit.engine import spread
+        from buildkit.engine.cluster import spread
 
         self._failures |= spread.make_all(components, scheduler, self._parallel_jobs)
         self._made |= {component.key for component in components} - self._failures.keys()

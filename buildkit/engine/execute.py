@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from buildkit import config, files, home, progress
+from buildkit import config
 from buildkit.engine import jobs
 from buildkit.errors import StoreError
 from buildkit.plan import Component, Job, in_order
 from buildkit.steps.bundle import Bundle
 from buildkit.steps.tree import PatchedTree
 from buildkit.store import entries
+from buildkit.support import files, home, progress
 from buildkit.toolchain.model import Toolchain
 
 Fetch = Callable[[str], bool]

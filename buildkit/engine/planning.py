@@ -3,16 +3,17 @@
 import platform
 from dataclasses import replace
 
-from buildkit import config, progress
+from buildkit import config
 from buildkit.engine import recipes
 from buildkit.errors import ToolchainError
 from buildkit.gpu import targets
+from buildkit.machines.runner import LocalRunner, Runner
 from buildkit.plan import Plan
 from buildkit.recipe import Context
 from buildkit.request import Request
 from buildkit.sources import patches
 from buildkit.sources.resolve import resolve
-from buildkit.validate.runner import LocalRunner, Runner
+from buildkit.support import progress
 
 
 def make_plan(request: Request, runner: Runner | None = None) -> Plan:

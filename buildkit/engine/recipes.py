@@ -9,12 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from buildkit import config, progress, text
+from buildkit import config
 from buildkit.config.paths import from_config
 from buildkit.errors import BuildkitError, InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.recipe import Context, Option, Recipe
 from buildkit.sources.model import Upstream
+from buildkit.support import progress, text
 from buildkit.validate.model import Check, Checker, Subject
 
 if TYPE_CHECKING:

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from buildkit import config, files, home, progress
+from buildkit import config
 from buildkit.artifact import manifest
 from buildkit.config.validation import Validate
 from buildkit.engine import recipes
 from buildkit.errors import InputError
+from buildkit.machines import cards
+from buildkit.machines.runner import LocalRunner, Runner
 from buildkit.store import builds, entries
-from buildkit.validate import cards, static
+from buildkit.support import files, home, progress
+from buildkit.validate import static
 from buildkit.validate.model import Check, Subject, Validation, failed, skipped
-from buildkit.validate.runner import LocalRunner, Runner
 
 
 def locate(artifact: str) -> Path:
@@ -31,7 +33,7 @@ def chosen_settings(model: str | None = None, all_ops: bool = False) -> Validate
     """The `[validate]` table with flags on top. A wrong `model` is refused before any work."""
     settings = config.load().validate
     if model is not None:
-        from buildkit.validate.llama import models
+        from buildkit_recipes.llama.checks import models
 
         settings = replace(settings, model=str(models.users(model)))
     return replace(settings, all_ops=all_ops or settings.all_ops)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from buildkit import process, text
 from buildkit.errors import InputError
 from buildkit.gpu import kfd, rocminfo, visibility
 from buildkit.gpu.model import Gpu, Host
+from buildkit.support import process, text
 
 _SECONDS_FOR_ROCMINFO = 20
 _NO_GPU = (

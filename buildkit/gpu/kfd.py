@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from buildkit import text
 from buildkit.gpu import targets
 from buildkit.gpu.model import Gpu, pci_address
+from buildkit.support import text
 
 NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 _PROPERTY = re.compile(r"^[ \t]*(\w+)[ \t]+([0-9]{1,20})[ \t]*$", re.MULTILINE)

@@ -4,7 +4,7 @@ import re
 
 from buildkit.gpu import targets
 from buildkit.gpu.model import Gpu, pci_address
-from buildkit.text import without_colour
+from buildkit.support.text import without_colour
 
 _AGENT = re.compile(r"agent [0-9]+")
 _ARCH = re.compile(r"gfx[0-9]{1,2}[0-9a-f]{2}\b")

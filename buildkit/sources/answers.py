@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from buildkit import memo, progress
-from buildkit.download import NotFoundError
 from buildkit.errors import DownloadError
+from buildkit.support import memo, progress
+from buildkit.support.download import NotFoundError
 
 
 def fresh(question: object, ask: Callable[[], memo.Answer], what: str) -> memo.Answer:

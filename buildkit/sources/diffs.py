@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import unidiff.errors
 import unidiff.patch
 
-from buildkit import text
 from buildkit.errors import PatchError
+from buildkit.support import text
 
 _REMAKE = "Make the patch again with `git diff` or `diff -u`, and do not edit it by hand."
 # Editors drop blank lines at the end of a file, even where they are a hunk's context.

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from buildkit import files, home, memo
 from buildkit.errors import InputError
 from buildkit.sources import git_command, trees
 from buildkit.sources.model import Source
+from buildkit.support import files, home, memo
 
 _NEVER_SOURCE = {".git", "__pycache__", "node_modules", "CMakeFiles", "CMakeCache.txt"}
 # File times are coarse, so a file this young could change again and keep the same ones.

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit import download, files, home, memo, progress
 from buildkit.errors import InputError, did_you_mean
 from buildkit.sources import answers, git_command, trees
 from buildkit.sources.model import Source
 from buildkit.sources.packed import PackedSource
+from buildkit.support import download, files, home, memo, progress
 
 LATEST = "latest"
 _ASK_SECONDS = 30

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from buildkit import download, process
 from buildkit.errors import DownloadError
+from buildkit.support import download, process
 
 _SETTINGS = (
     "core.attributesFile=/dev/null",

@@ -12,8 +12,8 @@ from urllib.parse import unquote, urljoin, urlsplit
 from packaging.utils import canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
-from buildkit import download, process, text
 from buildkit.errors import DownloadError
+from buildkit.support import download, process, text
 
 # Only pip's own parser knows its default index and the order of its files and variables.
 _ASK_PIP = """

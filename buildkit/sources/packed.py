@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from buildkit import config, download, files, home, memo
+from buildkit import config
 from buildkit.errors import InputError
 from buildkit.sources import answers, archive, trees
 from buildkit.sources.model import Source
+from buildkit.support import download, files, home, memo
 
 
 @dataclass(frozen=True)

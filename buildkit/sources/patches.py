@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildkit import files, text
 from buildkit.errors import InputError, PatchError, did_you_mean
+from buildkit.support import files, text
 
 if TYPE_CHECKING:
     from importlib.resources.abc import Traversable

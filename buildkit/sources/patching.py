@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from buildkit import files
 from buildkit.errors import PatchError
 from buildkit.sources import trees
 from buildkit.sources.diffs import Change, MisfitError, patched
+from buildkit.support import files
 
 _GIT_PREFIX = re.compile(r"[abciow12]/")
 _LONGEST_NAME = 220  # Linux allows 255 bytes, and a draft's name adds some

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from buildkit import download
 from buildkit.errors import InputError
 from buildkit.sources import archive, folder, git, packed, sdist
 from buildkit.sources.model import Source, Upstream
+from buildkit.support import download
 
 _GIT_URL = re.compile(
     r"(?i)(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:|\w[\w.-]+:(?!//).+\.git/?$"

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildkit import memo
 from buildkit.errors import DownloadError, InputError
 from buildkit.sources import answers, packed
 from buildkit.sources.model import Source
+from buildkit.support import memo
 
 if TYPE_CHECKING:
     from buildkit.sources.index import Link, Listing

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from buildkit import config, files
+from buildkit import config
 from buildkit.errors import InputError
+from buildkit.support import files
 
 RAISE_LIMIT = "If it is the source you meant, raise max_source_mb in buildkit.toml."
 METADATA = "PKG-INFO"

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files, process, progress
-from buildkit.failures import failure
 from buildkit.plan import Job
 from buildkit.steps import batches
 from buildkit.steps.batches import Batch, Rule, Unit
 from buildkit.steps.cmake import NINJA_STATUS, CMakeBuild
+from buildkit.support import files, process, progress
+from buildkit.support.failures import failure
 
 _ARRANGEMENT = "arrangement.cmake"
 _FAILED = re.compile(r"^FAILED: .*/([^/\s]+)\.o\b", re.MULTILINE)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
 from buildkit.artifact import contents, layout
 from buildkit.artifact.manifest import Manifest
 from buildkit.plan import Component, Job, Step, in_order
 from buildkit.sources.model import Source
 from buildkit.steps import launcher
+from buildkit.support import files
 from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.prepare import prepare
 
@@ -63,7 +63,7 @@ class Bundle(Step):
 
 
 def _glibc_floors(artifact: Path) -> dict[str, str | None]:
-    from buildkit.artifact import elf
+    from buildkit.binaries import elf
 
     own = [p for p in files.walk(artifact) if not p.is_relative_to(artifact / layout.RUNTIME)]
     runtime = list((artifact / layout.RUNTIME_LIBRARIES).glob("*.so*"))

@@ -1,6 +1,7 @@
 """ccache, set up so that a compile is recognised from any work folder or home."""
 
-from buildkit import config, home
+from buildkit import config
+from buildkit.support import home
 from buildkit.toolchain.model import Rocm, Toolchain
 
 _LANGUAGES = ("C", "CXX", "HIP")

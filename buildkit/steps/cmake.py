@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files, process
 from buildkit.errors import BuildError, InputError, did_you_mean
 from buildkit.plan import Component, Job, Step
 from buildkit.request import merged
 from buildkit.steps import ccache
+from buildkit.support import files, process
 from buildkit.toolchain.model import Rocm, Toolchain
 from buildkit.toolchain.prepare import prepare
 

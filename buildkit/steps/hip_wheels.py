@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.gpu import targets as gpu_targets
 from buildkit.plan import Component, Job
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.wheel import Project, Wheel, licences_of
+from buildkit.support import files
 
 _DATA = Path(__file__).with_name("data")
 _START_PROGRAM = (_DATA / "start_program.py").read_bytes()

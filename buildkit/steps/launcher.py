@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.gpu import targets as gpu_targets
 from buildkit.plan import Job, Step
+from buildkit.support import files
 from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.prepare import prepare
 

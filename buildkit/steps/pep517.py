@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit import files, home, process
 from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.patches import Patch, apply
 from buildkit.steps.overlay import Overlay
+from buildkit.support import files, home, process
 
 _FIRST_ZIP_DAY = "315532800"
 _SHOW_SITE = "import site; print(*site.getsitepackages(), sep='\\n')"

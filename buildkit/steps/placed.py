@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from buildkit import files
 from buildkit.plan import Component, Job, Step
+from buildkit.support import files
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit import files
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.patches import Patch, apply
+from buildkit.support import files
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit import download, files, process
 from buildkit.errors import DownloadError, InputError
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.model import Source
+from buildkit.support import download, files, process
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.errors import ToolchainError
 from buildkit.plan import Job, Step
+from buildkit.support import files
 from buildkit.toolchain.model import Rocm, Toolchain
 from buildkit.toolchain.prepare import prepare
 
@@ -29,7 +29,7 @@ class Runtime(Step):
     """These, and all that they need."""
 
     def run(self, job: Job) -> None:
-        from buildkit.artifact import elf
+        from buildkit.binaries import elf
         from buildkit.toolchain import rocblas
 
         rocm = prepare(self.toolchain, self.targets)
@@ -62,7 +62,7 @@ class Runtime(Step):
 
 def _with_dependencies(rocm: Rocm, names: Iterable[str]) -> dict[str, Path]:
     """Libraries by the name that the loader asks for, each after those that it needs."""
-    from buildkit.artifact import elf
+    from buildkit.binaries import elf
 
     folders = rocm.library_dirs if rocm.sysroot else (*rocm.library_dirs, *_HOST_LIBRARY_DIRS)
     found: dict[str, Path] = {}

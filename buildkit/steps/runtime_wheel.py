@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.plan import Component, Job
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.runtime import Runtime
 from buildkit.steps.wheel import Project, Wheel
+from buildkit.support import files
 from buildkit.wheels import versions
 
 
@@ -27,7 +27,7 @@ class RuntimeWheel(Wheel):
                 self._slim(job, root / package / layout.LIBRARIES / library)
 
     def _slim(self, job: Job, library: Path) -> None:
-        from buildkit.wheels import slim
+        from buildkit.binaries import slim
 
         if slim.has_others(library, self.targets):
             with files.atomically(library) as draft:
@@ -57,7 +57,7 @@ def runtime_wheel(runtime: Component, *, slim: bool = False) -> Component:
 
 def _drop_unused_vector_maths(runtime: Path) -> None:
     """libmvec asks for the bundled libm's newest symbols. To an audit, that belies the tag."""
-    from buildkit.artifact import elf
+    from buildkit.binaries import elf
 
     libraries = filter(None, map(elf.read, (runtime / layout.LIBRARIES).glob("*.so*")))
     if not any("libmvec.so.1" in library.needed for library in libraries):

@@ -5,9 +5,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
 from buildkit.plan import Job
 from buildkit.steps.pep517 import Pep517Build
+from buildkit.support import files
 from buildkit.toolchain.model import Rocm, Toolchain
 from buildkit.toolchain.prepare import prepare
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.model import Source
 from buildkit.sources.patches import Patch, apply
+from buildkit.support import files
 
 _LICENCE_NAMES = ("license", "licence", "copying", "notice")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildkit import files
 from buildkit.artifact import layout
 from buildkit.plan import Component, Job, Step
 from buildkit.steps.overlay import Overlay
 from buildkit.store import entries
+from buildkit.support import files
 from buildkit.wheels import versions
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from buildkit import files, home
+from buildkit.support import files, home
 
 FORMAT = 1
 

@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from buildkit import files, home
 from buildkit.artifact import contents
 from buildkit.errors import InputError
+from buildkit.support import files, home
 
 FORMAT = 1
 KEY_LENGTH = 20

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
-from buildkit import background, download, process
 from buildkit.config.fleet import Shared
 from buildkit.config.paths import from_config
 from buildkit.errors import RemoteError
+from buildkit.support import background, download, process
 
 Answer = TypeVar("Answer")
 

@@ -7,11 +7,11 @@ from datetime import datetime
 from pathlib import PurePosixPath
 from typing import Any
 
-from buildkit import files
 from buildkit.artifact.contents import Contents
 from buildkit.errors import RemoteError
 from buildkit.store import entries
 from buildkit.store.entries import Entry
+from buildkit.support import files
 
 FORMAT = 1
 LIMIT_BYTES = 32 << 20

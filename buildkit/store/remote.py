@@ -6,7 +6,6 @@ v1/pieces/<sha256>.<n>.zst
 
 from collections.abc import Iterator
 
-from buildkit import progress
 from buildkit.config.fleet import Shared
 from buildkit.errors import RemoteError
 from buildkit.store import records, transfer
@@ -14,6 +13,7 @@ from buildkit.store.entries import Entry
 from buildkit.store.place import Place
 from buildkit.store.records import RefusedError
 from buildkit.store.transfer import Piece
+from buildkit.support import progress
 
 _TOP = f"v{records.FORMAT}"
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import zstandard
 
-from buildkit import files, home
 from buildkit.artifact import contents
 from buildkit.artifact.contents import File
 from buildkit.store import entries
 from buildkit.store.entries import Entry
 from buildkit.store.records import RefusedError
+from buildkit.support import files, home
 
 PIECE_BYTES = 4 << 20
 """Part of the format."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from buildkit import files, home, progress
 from buildkit.errors import InputError
 from buildkit.store import builds, entries
+from buildkit.support import files, home, progress
 
 _SCRATCH_FOLDERS = ("work", "logs", "downloads/archives", "downloads/git", "build-environments")
 

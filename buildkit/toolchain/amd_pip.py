@@ -10,12 +10,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from buildkit import config, files, home, process, progress
+from buildkit import config
 from buildkit.errors import DownloadError, ToolchainError
+from buildkit.support import files, home, process, progress
 from buildkit.toolchain import apt, layouts
 from buildkit.toolchain import unpack as debs
-from buildkit.toolchain.lock import Package
 from buildkit.toolchain.model import Rocm
+from buildkit.toolchain.package_set import Package
 
 DEFAULT_INDEX = "https://stable.repo.amd.com/rocm/whl-next/"
 # `rocm` is an sdist. With its build tool among the packages, unpacking needs no index.

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files, home, process, text
 from buildkit.errors import DownloadError, ToolchainError
-from buildkit.toolchain.lock import Package
+from buildkit.support import files, home, process, text
+from buildkit.toolchain.package_set import Package
 
 # The host's hooks act on the host's own package state, and its pins are not ours.
 _OVERRIDES = """\

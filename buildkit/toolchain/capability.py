@@ -4,11 +4,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from buildkit import home, memo, process, progress
 from buildkit.gpu.targets import base, info
+from buildkit.support import home, memo, process, progress
 from buildkit.toolchain import apt, rocblas
-from buildkit.toolchain.lock import AMD_PIP
 from buildkit.toolchain.model import Rocm
+from buildkit.toolchain.package_set import AMD_PIP
 
 _KERNEL = Path(__file__).parent / "data/accepts.hip"
 

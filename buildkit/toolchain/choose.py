@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit import progress
 from buildkit.errors import InputError, ToolchainError, did_you_mean
-from buildkit.toolchain import capability, lock, managed, system
-from buildkit.toolchain.lock import AMD_PIP, NAMES
+from buildkit.support import progress
+from buildkit.toolchain import capability, managed, package_set, system
 from buildkit.toolchain.model import Toolchain, version_numbers
+from buildkit.toolchain.package_set import AMD_PIP, NAMES
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _in_folder(wanted: str, needs: _Needs) -> Toolchain:
             if "/" in wanted
             else did_you_mean(wanted, names),
         )
-    if found := lock.read(folder):
+    if found := package_set.read(folder):
         return _checked(replace(found.toolchain(), path=folder), needs)
     if not (prefixes := system.prefixes_in(folder)):
         raise ToolchainError(

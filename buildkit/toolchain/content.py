@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from buildkit import files, memo, process
+from buildkit.support import files, memo, process
 from buildkit.toolchain import layouts, rocblas
 from buildkit.toolchain.model import LOADER, Rocm
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import count
 
-from buildkit import progress
 from buildkit.errors import DownloadError
+from buildkit.support import progress
 from buildkit.toolchain import apt, mirror
-from buildkit.toolchain.lock import Package
+from buildkit.toolchain.package_set import Package
 
 SYSROOT = "sysroot"
 _COMPILER_PACKAGES = (

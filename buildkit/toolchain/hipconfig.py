@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import process, text
+from buildkit.support import process, text
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from buildkit import memo
 from buildkit.errors import ToolchainError
+from buildkit.support import memo
 from buildkit.toolchain.model import Rocm, version_numbers
 
 PIP_CORE = "_rocm_sdk_core"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from buildkit.errors import StoreError, ToolchainError
 from buildkit.toolchain import capability, packages, shelf, system
-from buildkit.toolchain.lock import NAMES
+from buildkit.toolchain.package_set import NAMES
 
 
 @dataclass(frozen=True)

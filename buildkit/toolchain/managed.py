@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from buildkit import files, home, progress
 from buildkit.errors import InputError, ToolchainError, did_you_mean
-from buildkit.toolchain import lock, packages, shelf, unpack
-from buildkit.toolchain.lock import AMD_PIP, NAMES, Lock
+from buildkit.support import files, home, progress
+from buildkit.toolchain import package_set, packages, shelf, unpack
 from buildkit.toolchain.model import Rocm, Toolchain
+from buildkit.toolchain.package_set import AMD_PIP, NAMES, PackageSet
 
 
 def known(name: str) -> str:
@@ -38,7 +38,7 @@ def install(name: str) -> Toolchain:
 
 def ready(toolchain: Toolchain) -> Rocm:
     """Exactly this toolchain, installed if need be, and safe from removal until we exit."""
-    here = lock.shelf() / f"{toolchain.name}-{toolchain.id}"
+    here = package_set.shelf() / f"{toolchain.name}-{toolchain.id}"
     folder = next((path for path in (here, toolchain.path) if _holds(path, toolchain)), None)
     if folder is None:
         with changing():
@@ -86,10 +86,10 @@ def changing() -> Iterator[None]:
         yield
 
 
-def adopt(wanted: Lock) -> None:
+def adopt(wanted: PackageSet) -> None:
     """Make these packages the current version of their toolchain. Call it while `changing`."""
     toolchain = wanted.toolchain()
-    if not lock.read(toolchain.path):
+    if not package_set.read(toolchain.path):
         packages.download(wanted)
         packages.unpack_whole(wanted)
     shelf.make_current(toolchain)
@@ -98,12 +98,12 @@ def adopt(wanted: Lock) -> None:
             progress.note(f"A running build is using {folder}; the next update will remove it.")
 
 
-def _wanted(name: str) -> Lock:
+def _wanted(name: str) -> PackageSet:
     return shelf.current(name) or packages.recently_resolved(name) or packages.resolve(name)
 
 
 def _holds(folder: Path, toolchain: Toolchain) -> bool:
-    found = lock.read(folder)
+    found = package_set.read(folder)
     return found is not None and found.toolchain() == toolchain and shelf.hold(folder)
 
 
@@ -120,7 +120,7 @@ def _downloads_needed() -> set[Path]:
     paths: set[Path] = set()
     for folder in (folder for name in NAMES for folder in shelf.versions(name)):
         with suppress(files.DamagedRecordError):
-            if found := lock.read(folder):
+            if found := package_set.read(folder):
                 paths.update(package.path for package in found.packages)
     return paths
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-from buildkit import config, process, text
+from buildkit import config
 from buildkit.errors import DownloadError, InputError
+from buildkit.support import process, text
 from buildkit.toolchain.apt import Apt, Archive
 
 HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")

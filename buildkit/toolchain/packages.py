@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from buildkit import config, files, home, progress
+from buildkit import config
 from buildkit.errors import DownloadError, ToolchainError
-from buildkit.toolchain import amd_pip, debian, lock, unpack
-from buildkit.toolchain.lock import AMD_PIP, Lock, Package
+from buildkit.support import files, home, progress
+from buildkit.toolchain import amd_pip, debian, package_set, unpack
 from buildkit.toolchain.model import Rocm
+from buildkit.toolchain.package_set import AMD_PIP, Package, PackageSet
 
 _FRESH_SECONDS = 3600
 
 
-def resolve(name: str) -> Lock:
+def resolve(name: str) -> PackageSet:
     """The packages that `name` has today."""
     if platform.machine() != "x86_64":
         raise ToolchainError(
@@ -27,21 +28,21 @@ def resolve(name: str) -> Lock:
             (sysroot,), compiler = debian.resolve(debian.SYSROOT), amd_pip.resolve()
         else:
             compiler, sysroot = debian.resolve(name, debian.SYSROOT)
-    resolved = Lock(name, compiler, sysroot)
+    resolved = PackageSet(name, compiler, sysroot)
     files.write_json(_plan(name), resolved.record() | {"asked": _question(), "at": time.time()})
     return resolved
 
 
-def recently_resolved(name: str) -> Lock | None:
+def recently_resolved(name: str) -> PackageSet | None:
     """The last hour's answer, which gives a dry run and the build after it the same key."""
     with suppress(FileNotFoundError, files.DamagedRecordError, KeyError, ValueError):
-        record = files.read_record(_plan(name), lock.FORMAT)
+        record = files.read_record(_plan(name), package_set.FORMAT)
         if record["asked"] == _question() and 0 <= time.time() - record["at"] < _FRESH_SECONDS:
-            return lock.parse(record)
+            return package_set.parse(record)
     return None
 
 
-def download(wanted: Lock) -> None:
+def download(wanted: PackageSet) -> None:
     """Have every package in the downloads folder, with the right hash."""
     try:
         _download(wanted.name, wanted.compiler)
@@ -51,7 +52,7 @@ def download(wanted: Lock) -> None:
         raise
 
 
-def unpack_whole(wanted: Lock) -> None:
+def unpack_whole(wanted: PackageSet) -> None:
     """Make the toolchain's folder from downloaded packages: all of it, or nothing."""
     folder = wanted.toolchain().path
     compiler, sysroot = ([p.path for p in part] for part in (wanted.compiler, wanted.sysroot))
@@ -62,7 +63,7 @@ def unpack_whole(wanted: Lock) -> None:
         else:
             unpack.unpack(draft, compiler, sysroot)
             unpack.settle(draft, folder)
-        files.write_json(draft / lock.RECORD, wanted.record())
+        files.write_json(draft / package_set.RECORD, wanted.record())
 
 
 def layout(name: str, folder: Path) -> Rocm:
@@ -95,4 +96,4 @@ def _plan(name: str) -> Path:
 def _question() -> str:
     settings = config.load()
     places = (settings.debian_mirror, settings.debian_keyring, settings.rocm_index)
-    return files.digest([lock.LAYOUT, places])
+    return files.digest([package_set.LAYOUT, places])

@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from buildkit import home, process, progress
 from buildkit.errors import ToolchainError
 from buildkit.gpu import kfd, visibility
 from buildkit.gpu.targets import base
+from buildkit.support import home, process, progress
 from buildkit.toolchain.model import LOADER, Rocm
 
 SECONDS = 60

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from buildkit import files, memo
 from buildkit.gpu.targets import base
+from buildkit.support import files, memo
 from buildkit.toolchain.model import Rocm, version_numbers
 
 _TARGET = re.compile(r"(?<![a-z0-9])gfx[0-9a-f]{3,4}(?![a-z0-9])")
@@ -60,7 +60,7 @@ def library_targets(rocm: Rocm) -> set[str]:
 
 
 def _offload_targets(path: Path) -> list[str]:
-    from buildkit.artifact import offload
+    from buildkit.binaries import offload
 
     return sorted({base(target) for target in offload.targets(path)})
 

@@ -11,34 +11,34 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from buildkit import files
-from buildkit.toolchain import lock
-from buildkit.toolchain.lock import Lock
+from buildkit.support import files
+from buildkit.toolchain import package_set
 from buildkit.toolchain.model import Toolchain
+from buildkit.toolchain.package_set import PackageSet
 
 _held: dict[Path, IO[bytes]] = {}
 
 
-def current(name: str) -> Lock | None:
+def current(name: str) -> PackageSet | None:
     try:
-        identity = files.read_record(_pointer(name), lock.FORMAT).get("id")
+        identity = files.read_record(_pointer(name), package_set.FORMAT).get("id")
     except FileNotFoundError:
         return None
-    return lock.read(lock.shelf() / f"{name}-{identity}")
+    return package_set.read(package_set.shelf() / f"{name}-{identity}")
 
 
 def make_current(toolchain: Toolchain) -> None:
-    files.write_json(_pointer(toolchain.name), {"format": lock.FORMAT, "id": toolchain.id})
+    files.write_json(_pointer(toolchain.name), {"format": package_set.FORMAT, "id": toolchain.id})
 
 
 def versions(name: str) -> list[Path]:
-    folders = lock.shelf().glob(f"{name}-*")
+    folders = package_set.shelf().glob(f"{name}-*")
     return sorted(path for path in folders if re.fullmatch(f"{name}-[0-9a-f]{{16}}", path.name))
 
 
 def hold(folder: Path) -> bool:
     """Keep a toolchain from being removed while this process lives. False if it is not there."""
-    record = folder / lock.RECORD
+    record = folder / package_set.RECORD
     try:
         stream = record.open("rb")
     except FileNotFoundError:
@@ -56,7 +56,7 @@ def discard(folders: Sequence[Path]) -> bool:
             _release(folder)
             try:
                 with suppress(FileNotFoundError):
-                    record = stack.enter_context((folder / lock.RECORD).open("r+b"))
+                    record = stack.enter_context((folder / package_set.RECORD).open("r+b"))
                     fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return False
@@ -72,7 +72,7 @@ def forget(name: str) -> None:
 
 def clear_drafts() -> None:
     """Remove what killed runs left. The caller must be the only one changing the shelf."""
-    for draft in lock.shelf().glob(".*.draft"):
+    for draft in package_set.shelf().glob(".*.draft"):
         files.remove(draft)
 
 
@@ -82,4 +82,4 @@ def _release(folder: Path) -> None:
 
 
 def _pointer(name: str) -> Path:
-    return lock.shelf() / f"{name}.json"
+    return package_set.shelf() / f"{name}.json"

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from buildkit import files, memo, progress
 from buildkit.errors import ToolchainError
+from buildkit.support import files, memo, progress
 from buildkit.toolchain import content, hipconfig, layouts
 from buildkit.toolchain.model import Rocm, Toolchain
 

@@ -10,11 +10,11 @@ from gzip import BadGzipFile
 from lzma import LZMAError
 from pathlib import Path
 
-from buildkit import files, progress
 from buildkit.errors import DownloadError, InputError, ToolchainError
-from buildkit.toolchain import lock, managed, packages, shelf
-from buildkit.toolchain.lock import Lock, Package
+from buildkit.support import files, progress
+from buildkit.toolchain import managed, package_set, packages, shelf
 from buildkit.toolchain.model import Toolchain
+from buildkit.toolchain.package_set import Package, PackageSet
 
 _RECORD_LIMIT = 10**6
 _PACKAGES_LIMIT = 50 * 10**9
@@ -71,10 +71,10 @@ def import_(file: Path) -> Toolchain:
     return wanted.toolchain()
 
 
-def _write(current: Lock, file: Path) -> None:
+def _write(current: PackageSet, file: Path) -> None:
     record = json.dumps(current.record(), indent=1).encode()
     with tarfile.open(file, "w") as tar:
-        tar.addfile(_member(lock.RECORD, len(record)), io.BytesIO(record))
+        tar.addfile(_member(package_set.RECORD, len(record)), io.BytesIO(record))
         for package in dict.fromkeys(current.packages):
             with package.path.open("rb") as stream:
                 tar.addfile(_member(package.file, package.size), stream)
@@ -86,7 +86,7 @@ def _member(name: str, size: int) -> tarfile.TarInfo:
     return member
 
 
-def _read(tar: tarfile.TarFile) -> Lock:
+def _read(tar: tarfile.TarFile) -> PackageSet:
     """Move the packages to the downloads. No name in the archive is ever used as a path."""
     wanted = _read_record(tar)
     awaited = {package.file: package for package in wanted.packages}
@@ -102,16 +102,21 @@ def _read(tar: tarfile.TarFile) -> Lock:
     return wanted
 
 
-def _read_record(tar: tarfile.TarFile) -> Lock:
+def _read_record(tar: tarfile.TarFile) -> PackageSet:
     first = tar.next()
-    if not first or first.name != lock.RECORD or not first.isfile() or first.size > _RECORD_LIMIT:
-        raise ValueError(f"it does not start with {lock.RECORD}")
+    if (
+        not first
+        or first.name != package_set.RECORD
+        or not first.isfile()
+        or first.size > _RECORD_LIMIT
+    ):
+        raise ValueError(f"it does not start with {package_set.RECORD}")
     stream = tar.extractfile(first)
     assert stream
     record = json.load(stream)
-    if isinstance(record, dict) and record.get("format") != lock.FORMAT:
+    if isinstance(record, dict) and record.get("format") != package_set.FORMAT:
         raise InputError("This export is from another version of buildkit.", "Upgrade buildkit.")
-    return replace(lock.parse(record), layout=lock.LAYOUT)
+    return replace(package_set.parse(record), layout=package_set.LAYOUT)
 
 
 def _keep(tar: tarfile.TarFile, member: tarfile.TarInfo, package: Package) -> None:

@@ -4,7 +4,7 @@ rocm/     ROCm alone, laid out like an ordinary install, so that CMake finds not
 root/     clang, ccache and the newer glibc that they and ROCm need
 sysroot/  Debian 12's C and C++ libraries, which keep what we build portable
 
-A change here that could change what gets compiled must raise `lock.LAYOUT`.
+A change here that could change what gets compiled must raise `package_set.LAYOUT`.
 """
 
 import os
@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from buildkit import files, process
 from buildkit.errors import ToolchainError
+from buildkit.support import files, process
 from buildkit.toolchain import apt, layouts
 from buildkit.toolchain.model import LOADER, Rocm
 

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from buildkit import home
 from buildkit.errors import StoreError
+from buildkit.support import home
 
 # Each brings the schema from the version that is its index to the next. Only ever add to them.
 _MIGRATIONS = (

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from buildkit import process
 from buildkit.artifact.manifest import Manifest
 from buildkit.config.validation import Validate
 from buildkit.gpu.model import Gpu
-from buildkit.validate.runner import Runner, Watch
+from buildkit.machines.runner import Runner, Watch
+from buildkit.support import process
 
 Status = Literal["passed", "failed", "skipped"]
 Verdict = Literal["gpu-validated", "not-run-on-gpu", "failed"]

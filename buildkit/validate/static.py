@@ -31,7 +31,7 @@ def code_objects(pattern: str) -> Checker:
 
 
 def code_objects_in(libraries: list[Path], targets: list[str]) -> Check:
-    from buildkit.artifact import kernels, offload
+    from buildkit.binaries import kernels, offload
 
     name = "code-objects"
     for library in libraries:
@@ -90,7 +90,7 @@ def _unresolved(subject: Subject) -> list[str]:
 
 
 def _opened_later(subject: Subject) -> list[str]:
-    from buildkit.artifact import elf
+    from buildkit.binaries import elf
 
     if not _is_bundled(subject):
         return []

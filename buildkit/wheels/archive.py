@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from buildkit import files
 from buildkit.errors import BuildError
-from buildkit.progress import Advance
+from buildkit.support import files
+from buildkit.support.progress import Advance
 from buildkit.wheels.deflate import CHUNK, MOST_THREADS, Deflater
 
 

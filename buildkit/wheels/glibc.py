@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files, home, progress
-from buildkit.artifact import elf, layout
+from buildkit.artifact import layout
+from buildkit.binaries import elf
+from buildkit.support import files, home, progress
 from buildkit.toolchain import apt, mirror, shelf, unpack
 from buildkit.toolchain.model import version_numbers
 

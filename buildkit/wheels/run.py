@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from buildkit import process, progress
-from buildkit.artifact import elf, layout
+from buildkit.artifact import layout
+from buildkit.binaries import elf
 from buildkit.errors import InputError
+from buildkit.support import process, progress
 from buildkit.wheels import glibc
 from buildkit.wheels.install import host_glibc
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from buildkit.artifact import elf, layout
+from buildkit.artifact import layout
+from buildkit.binaries import elf
 
 ANY = "any"
 NO_PROMISE = "linux_x86_64"

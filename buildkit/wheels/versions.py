@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from buildkit import files
+from buildkit.support import files
 
 _PACKING_DIGITS = 8
 _MOST_TARGETS = 4  # a runtime's file name lists them twice, and has 255 bytes

@@ -1,9 +1,9 @@
 """The recipe that people type, with buildkit's compiler and source."""
 
-from buildkit import files, process
 from buildkit.engine.planning import make_plan
 from buildkit.request import Request
 from buildkit.sources import patches
+from buildkit.support import files, process
 from buildkit.toolchain.prepare import prepare
 from recipes import llama
 

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from buildkit import files
 from buildkit.errors import InputError
+from buildkit.support import files
 
 from .measure import Compile, Cost
 

@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from buildkit import files, home, process
 from buildkit.engine.planning import make_plan
 from buildkit.request import Request
+from buildkit.support import files, home, process
 from buildkit.toolchain.prepare import prepare
 
 from .bench import Bench, Result

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from buildkit.artifact.kernels import Kernel, kernels
+from buildkit.binaries.kernels import Kernel, kernels
 from buildkit.engine import execute
 from buildkit.engine.planning import make_plan
 from buildkit.errors import CheckError

@@ -11,8 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import process
 from buildkit.errors import BuildError, InputError
+from buildkit.support import process
 
 _COMPILE = re.compile(r"^([\d.]+) ([\d.]+) (.* -o (\S+)(?: .*)?)$", re.MULTILINE)
 

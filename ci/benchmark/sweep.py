@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from buildkit import files, process
-from buildkit.artifact import elf
+from buildkit.binaries import elf
 from buildkit.errors import BuildError
+from buildkit.support import files, process
 from buildkit.toolchain.model import Rocm
 
 _SOURCE = Path(__file__).parent / "data/sweep.cpp"

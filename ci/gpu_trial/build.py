@@ -11,7 +11,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildkit import files
+from buildkit.support import files
 
 PROGRAMS = ("llama-bench", "llama-perplexity", "llama-server", "test-backend-ops")
 OPTIONS = {

@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from buildkit import files
 from buildkit.artifact import contents
 from buildkit.artifact.manifest import Manifest
 from buildkit.gpu.model import Gpu, Host
-from buildkit.validate.runner import LocalRunner
-from buildkit.validate.sensors import Reading
+from buildkit.machines.runner import LocalRunner
+from buildkit.machines.sensors import Reading
+from buildkit.support import files
 
 
 class NvidiaRunner(LocalRunner):

@@ -14,9 +14,9 @@ from pathlib import Path
 from buildkit.cli import verdict
 from buildkit.config.validation import Validate
 from buildkit.engine import validation
-from buildkit.validate.llama import agreement, models, rig, speed
-from buildkit.validate.llama.climb import climb
 from buildkit.validate.model import Check, Validation
+from recipes.llama.checks import agreement, models, rig, speed
+from recipes.llama.checks.climb import climb
 
 from . import nvidia
 from .nvidia import NvidiaRunner

@@ -9,8 +9,7 @@ import pytest
 from platformdirs import user_cache_path
 
 from buildkit.toolchain import unpack
-from tests import models
-from tests.support import buildkit_json
+from tests.support import buildkit_json, models
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 
-from buildkit import files
+from buildkit.support import files
 from tests.support import CHECKOUT
 
 SHIPPED_AS = {"buildkit": "buildkit", "recipes": "buildkit_recipes", "patches": "buildkit_patches"}

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from tests import released, tiny
-from tests.gpu_hosts import MI100, rocminfo_output
-from tests.index_support import make_wheel
-from tests.stack_support import small_artifact
-from tests.support import TINY_PROJECT, buildkit_json
+from tests.support import TINY_PROJECT, buildkit_json, released, tiny
+from tests.support.gpu_hosts import MI100, rocminfo_output
+from tests.support.indexes import make_wheel
+from tests.support.stack import small_artifact
 
 CONFIG = f"""
 [profiles.default]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from buildkit.engine import jobs
 from buildkit.errors import InputError
-from buildkit.failures import first_error
 from buildkit.plan import Component, Step, in_order
 from buildkit.request import merged, parse_defines
 from buildkit.steps.cmake import unused_options
+from buildkit.support.failures import first_error
 from buildkit.toolchain.model import Toolchain
 
 

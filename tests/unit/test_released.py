@@ -24,9 +24,8 @@ from buildkit.store import entries
 from buildkit.store.remote import SharedStore
 from buildkit.toolchain import shelf
 from buildkit.validate import history
-from tests import released
-from tests.released import FIRST, NEWER, OLDER
-from tests.support import CHECKOUT
+from tests.support import CHECKOUT, released
+from tests.support.released import FIRST, NEWER, OLDER
 
 SURFACES = released.pinned("surface")
 

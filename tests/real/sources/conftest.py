@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from buildkit import download, progress
-from tests.source_support import Warnings, serving
+from buildkit.support import download, progress
+from tests.support.sources import Warnings, serving
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,9 @@ import traceback
 
 import pytest
 
-from buildkit.download import fetch
 from buildkit.errors import DownloadError
-from tests.source_support import sha256
+from buildkit.support.download import fetch
+from tests.support.sources import sha256
 
 CONTENT = random.Random(1).randbytes(1_200_000)
 HASH = sha256(CONTENT)

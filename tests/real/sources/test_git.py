@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from buildkit import files, memo
 from buildkit.errors import DownloadError, InputError
 from buildkit.sources import patches
 from buildkit.sources.model import Upstream
 from buildkit.sources.resolve import resolve
-from tests.source_support import commit, git, read_tree, write_tree
+from buildkit.support import files, memo
+from tests.support.sources import commit, git, read_tree, write_tree
 
 NONE = Upstream()
 

@@ -9,7 +9,7 @@ import pytest
 from buildkit.errors import DownloadError, InputError
 from buildkit.sources.model import Upstream
 from buildkit.sources.resolve import resolve
-from tests.source_support import read_tree, sha256, tar_of
+from tests.support.sources import read_tree, sha256, tar_of
 
 DEMO = Upstream(sdist="Demo.Pkg")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.artifact import offload, sections
-from buildkit.artifact.region import Region
-from buildkit.wheels import slim, tags
+from buildkit.binaries import offload, sections, slim
+from buildkit.binaries.region import Region
+from buildkit.wheels import tags
 from tests.support import TINY_PROJECT
 
 PLAIN = "#include <unistd.h>\nint f() { return getpid(); }"

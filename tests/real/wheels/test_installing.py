@@ -14,12 +14,11 @@ import pytest
 import requests
 import uv
 
-from buildkit import files, process
+from buildkit.support import files, process
 from buildkit.wheels.install import host_glibc, install_command
-from tests import debian13
-from tests.gpu_hosts import write_kfd_nodes
-from tests.index_support import served
-from tests.support import COMMAND, buildkit
+from tests.support import COMMAND, buildkit, debian13
+from tests.support.gpu_hosts import write_kfd_nodes
+from tests.support.indexes import served
 
 PUBLIC = ["diskcache", "jinja2", "numpy", "typing-extensions"]
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from buildkit import files
 from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.plan import Component
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.pep517 import Pep517Build, Python
 from buildkit.steps.wheel import Wheel
-from tests.wheel_support import assert_record_is_right, described, files_component, made
+from buildkit.support import files
+from tests.support.wheels import assert_record_is_right, described, files_component, made
 
 SETUP = """
 import importlib.util, os, setuptools

@@ -8,9 +8,8 @@ from buildkit.engine import planning
 from buildkit.request import Request
 from buildkit.steps.hip_wheels import programs_wheel
 from buildkit.steps.wheel import Project
-from tests import tiny
-from tests.support import TINY_PROJECT
-from tests.wheel_support import described, made
+from tests.support import TINY_PROJECT, tiny
+from tests.support.wheels import described, made
 
 
 def test_it_promises_no_platform_and_asks_the_host_for_rocm(ready_home, monkeypatch):

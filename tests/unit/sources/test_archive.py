@@ -12,10 +12,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildkit import files
 from buildkit.errors import InputError
 from buildkit.sources.archive import extract
-from tests.source_support import read_tree, tar_of, write_tree
+from buildkit.support import files
+from tests.support.sources import read_tree, tar_of, write_tree
 
 MEMBERS = (("top/a b.c", "a"), ("top/src/b.c", "b"), ("top/link", SYMTYPE, "src/b.c"))
 TREE = {"a b.c": "a", "src/b.c": "b", "link": "-> src/b.c"}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from buildkit.errors import InputError, PatchError
 from buildkit.sources import patches
 from buildkit.sources.patches import Patch
-from tests.source_support import read_tree, write_tree
+from tests.support.sources import read_tree, write_tree
 
 OLD, NEW = "one\ntwo\nthree\n\n", "one\nzwölf\nthree\n\n"
 

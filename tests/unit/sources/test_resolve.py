@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildkit import download, files
 from buildkit.errors import InputError
 from buildkit.sources import folder as folders
 from buildkit.sources import git, index
 from buildkit.sources.model import Upstream
 from buildkit.sources.resolve import resolve
-from tests.source_support import read_tree, sha256, tar_of, write_tree
+from buildkit.support import download, files
+from tests.support.sources import read_tree, sha256, tar_of, write_tree
 
 TREE = {"CMakeLists.txt": "project(a)", "src/a b.c": "one"}
 

@@ -4,18 +4,19 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from buildkit_recipes.llama.checks import backend_ops, climb, models, rig, speed
 
-from buildkit import config, process
+from buildkit import config
 from buildkit.artifact.manifest import Manifest
 from buildkit.config.validation import Validate
 from buildkit.engine import recipes, validation
 from buildkit.errors import CheckError, InputError
 from buildkit.gpu.model import Gpu, Host
+from buildkit.machines import cards
+from buildkit.machines.runner import LocalRunner
 from buildkit.store import builds, entries
-from buildkit.validate import cards
-from buildkit.validate.llama import backend_ops, climb, models, rig, speed
+from buildkit.support import process
 from buildkit.validate.model import Check, Subject, Validation, passed
-from buildkit.validate.runner import LocalRunner
 
 KEY = "0123456789abcdef0123"
 FIRST, SECOND = (Gpu("gfx908", "", False, n, f"GPU-{n}", render_minor=128 + n) for n in (1, 2))

@@ -13,16 +13,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildkit import files
 from buildkit.engine.build import build
 from buildkit.errors import BuildError
 from buildkit.plan import Component, Plan
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.wheel import Project, Wheel, has_stale_pins, licences_of
 from buildkit.store import entries
+from buildkit.support import files
 from buildkit.wheels import deflate
 from buildkit.wheels.metadata import Fields
-from tests.wheel_support import assert_record_is_right, described, files_component, made
+from tests.support.wheels import assert_record_is_right, described, files_component, made
 
 METADATA = """\
 Metadata-Version: 2.4

@@ -1,0 +1,1 @@
+"""Making components on a Dask cluster."""

@@ -1,0 +1,93 @@
+"""How fast two builds are: by the history, or measured now, in turns."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit_recipes.llama.checks import bench, models, rig
+
+from buildkit.engine import validation
+from buildkit.machines.runner import Runner
+from buildkit.store import entries
+from buildkit.validate import gate, history
+from buildkit.validate.history import Speed
+
+
+@dataclass(frozen=True)
+class SpeedChange:
+    machine: str
+    card: str
+    driver: str
+    model: str
+    settings: str
+    test: str
+    a: float
+    """Tokens a second."""
+    b: float
+    gain: float
+    """0.1 where B is 10% faster."""
+    noise: float | None
+    """Known only for runs in turns. Others differ by whatever else changed between them."""
+    finding: str | None
+    """With the noise: "faster", "slower" or "within the noise"."""
+    throttled: bool
+
+
+def recorded(a: str, b: str) -> list[SpeedChange]:
+    """The medians of each test that both builds ran under the same conditions."""
+    old, new = _by_series(a), _by_series(b)
+    found = []
+    for series in filter(new.__contains__, old):
+        sides = [unthrottled_if_any(side[series]) for side in (old, new)]
+        before, after = (statistics.median(s.tokens_per_second for s in side) for side in sides)
+        throttled = any(side[0].throttled for side in sides)
+        found.append(_change(new[series][-1], before, after, None, None, throttled))
+    return found
+
+
+def measured(a: Path, b: Path, runner: Runner, model: str | None) -> list[SpeedChange]:
+    """Raises `RunError` without a free GPU that both builds find."""
+    settings = validation.chosen_settings(model)
+    own = models.users(settings.model) if settings.model else None
+    runs: dict[str, Speed] = {}
+
+    def run(on: rig.Rig) -> list[Speed]:
+        speeds = bench.measure(on, own or models.for_speed()).speeds
+        runs.update({speed.test: speed for speed in speeds})
+        return speeds
+
+    with (
+        entries.in_use(),
+        validation.on_cards(b, runner, settings) as subject,
+        rig.opened(subject) as new,
+        rig.opened(validation.beside(subject, a)) as old,
+    ):
+        changes = gate.interleave(lambda: run(old), lambda: run(new))
+    return [
+        _change(runs[c.test], c.baseline, c.candidate, c.noise, _finding(c), c.throttled)
+        for c in changes
+    ]
+
+
+def unthrottled_if_any(speeds: list[Speed]) -> list[Speed]:
+    """A hot card must not make a build look slow."""
+    return [speed for speed in speeds if not speed.throttled] or speeds
+
+
+def _by_series(build: str) -> dict[tuple[str, ...], list[Speed]]:
+    found = defaultdict(list)
+    for speed in history.speeds(build):
+        found[speed.series].append(speed)
+    return found
+
+
+def _finding(change: gate.Change) -> str:
+    return "faster" if change.faster else "slower" if change.slower else "within the noise"
+
+
+def _change(
+    run: Speed, a: float, b: float, noise: float | None, finding: str | None, throttled: bool
+) -> SpeedChange:
+    conditions = (run.machine, run.card, run.driver, run.model, run.settings, run.test)
+    return SpeedChange(*conditions, a, b, b / a - 1, noise, finding, throttled)

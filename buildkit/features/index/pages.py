@@ -1,0 +1,96 @@
+"""The pages of an index: HTML (PEP 503) and JSON (PEP 691) side by side, and the front page."""
+
+import json
+import shlex
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from packaging.version import Version
+
+from buildkit.features.index import offers, state, wheel
+from buildkit.features.index.state import File, Shelf, State
+from buildkit.gpu import targets
+from buildkit.support import files
+
+_META = {"api-version": "1.1"}
+# A static page cannot know where it is served. Its script puts the real address here.
+_SOME_HOST = "INDEX-HOST"
+
+
+def write(folder: Path, index: State) -> None:
+    for target, shelf in index.items():
+        _write_shelf(folder / state.folder_name(target) / "simple", shelf)
+    sections = [
+        {
+            "target": target,
+            "folder": state.folder_name(target),
+            "cards": info.cards if (info := targets.known().get(targets.base(target))) else (),
+            "offers": offers.of(shelf, target, f"http://{_SOME_HOST}"),
+        }
+        for target, shelf in sorted(index.items())
+    ]
+    _put(folder / "index.html", _render("front.html", sections=sections, some_host=_SOME_HOST))
+
+
+def _write_shelf(simple: Path, shelf: Shelf) -> None:
+    ordered = wheel.dependencies_first([file.wheel for file in shelf.files.values()])
+    # A page waits for the last of its wheels, so that no installer meets a pin it cannot satisfy.
+    projects = list(dict.fromkeys(each.project for each in reversed(ordered)))
+    for project in reversed(projects):
+        listed = [f for _, f in sorted(shelf.files.items()) if f.wheel.project == project]
+        page = {
+            "name": project,
+            "versions": sorted({file.wheel.version for file in listed}, key=Version),
+            "files": [_link(file, shelf.yank_reason(file)) for file in listed],
+        }
+        _write_both(simple / project, "project.html", page)
+    _write_both(simple, "projects.html", {"projects": [{"name": p} for p in sorted(projects)]})
+
+
+def _link(file: File, yanked: str | None) -> dict[str, Any]:
+    each = file.wheel
+    # Not under its old name too: pip 22.3 to 23.1 crash on `dist-info-metadata` in JSON (PEP 714).
+    return {
+        "filename": each.filename,
+        "url": f"../../files/{quote(each.filename)}",
+        "hashes": {"sha256": each.sha256},
+        "core-metadata": {"sha256": each.metadata_sha256},
+        "requires-python": each.requires_python,
+        "size": each.size,
+        "upload-time": file.listed,
+        "yanked": yanked or False,
+    }
+
+
+def _write_both(folder: Path, template: str, page: dict[str, Any]) -> None:
+    _put(folder / "index.json", json.dumps({"meta": _META, **page}, indent=1) + "\n")
+    _put(folder / "index.html", _render(template, meta=_META, **page))
+
+
+def _put(path: Path, text: str) -> None:
+    """A page that has not changed keeps its date, and so its place in clients' caches."""
+    content = text.encode(errors="replace")
+    if not path.is_file() or path.read_bytes() != content:
+        with files.atomically(path) as draft:
+            draft.write_bytes(content)
+
+
+def _render(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("data")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters["shell"] = shlex.join
+    return environment

@@ -1,0 +1,93 @@
+"""The record of what an index holds. Every page is made from it, and from nothing else."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from buildkit.errors import InputError, StoreError
+from buildkit.features.index.wheel import Wheel
+from buildkit.support import files
+
+FORMAT = 1
+FILE_NAME = "buildkit-index.json"
+
+
+@dataclass
+class File:
+    wheel: Wheel
+    listed: str
+    """When it entered the index: ISO 8601, in UTC."""
+    added: bool = False
+    """Whether it came through `index add`, and so stands without a build."""
+    yanked: str | None = None
+    """The reason given to `index yank`."""
+
+
+@dataclass
+class Build:
+    recipe: str
+    version: str
+    targets: list[str]
+    verdict: str
+    filenames: list[str]
+    """Those of the latest request come first."""
+    withdrawn: str | None = None
+    """Why it would no longer be admitted."""
+
+
+@dataclass
+class Shelf:
+    """The index of one target."""
+
+    files: dict[str, File] = field(default_factory=dict)
+    builds: dict[str, Build] = field(default_factory=dict)
+
+    def yank_reason(self, file: File) -> str | None:
+        """A wheel that several builds share stays on offer for as long as one of them does."""
+        if file.yanked or file.added:
+            return file.yanked
+        reasons = [b.withdrawn for b in self.builds.values() if file.wheel.filename in b.filenames]
+        return reasons[0] if reasons and all(reasons) else None
+
+
+State = dict[str, Shelf]
+"""By target id."""
+
+
+def folder_name(target: str) -> str:
+    """gfx906-xnack-off for gfx906:xnack-, since file shares and URLs misread ":" and "+"."""
+    processor, *features = target.split(":")
+    words = [f"{each[:-1]}-{'on' if each.endswith('+') else 'off'}" for each in features]
+    return "-".join([processor, *words])
+
+
+def read(folder: Path) -> State:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not an index: it has no {FILE_NAME}.",
+            "Check the path. `buildkit index build DIR` makes an index.",
+        )
+    try:
+        record = files.read_record(path, FORMAT)
+        return {target: _shelf(shelf) for target, shelf in record["targets"].items()}
+    except (files.DamagedRecordError, KeyError, TypeError, AttributeError) as error:
+        raise StoreError(
+            f"{path} is damaged.",
+            "Restore it from a backup, or make a new index in another folder and `index add` "
+            "the wheels of this one. The pages that are there still work.",
+        ) from error
+    except StoreError as error:
+        raise StoreError(error.cause, "Upgrade buildkit.") from error
+
+
+def write(folder: Path, state: State) -> None:
+    targets = {target: asdict(shelf) for target, shelf in state.items()}
+    files.write_json(folder / FILE_NAME, {"format": FORMAT, "targets": targets})
+
+
+def _shelf(record: dict[str, Any]) -> Shelf:
+    return Shelf(
+        {name: File(**f | {"wheel": Wheel(**f["wheel"])}) for name, f in record["files"].items()},
+        {key: Build(**build) for key, build in record["builds"].items()},
+    )

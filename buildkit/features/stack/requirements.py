@@ -1,0 +1,228 @@
+"""A requirements file without what would replace a ROCm torch, and with its includes in it."""
+
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urljoin
+
+from buildkit.errors import InputError
+from buildkit.features.stack import hold_torch, knowledge, pip_lines
+from buildkit.features.stack.pip_lines import Line, Meaning
+from buildkit.support import download, files, home, text
+
+LIMIT_MB = 5
+MOST_FILES = 200
+_INDEX_OPTIONS = ("--index-url", "--extra-index-url", "--find-links")
+
+Place = Path | str
+"""A file, or the address of one on a server."""
+
+
+@dataclass(frozen=True)
+class Removal:
+    name: str
+    """A project, or the address of an index."""
+    file: str
+    line: int
+
+
+@dataclass
+class Filtered:
+    requirements: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    """The lines that are left of the `-c` files that `requirements` no longer names."""
+    removed: list[Removal] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sources: list[Place] = field(default_factory=list)
+    uses_local_files: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    constraints: Path | None
+    removed: list[Removal]
+    notes: list[str]
+
+
+def read(
+    path: Path, folder: Path, *, gather: bool = False, supplied: Collection[str] = ()
+) -> Filtered:
+    """Filter a file for use from `folder`. Projects in `supplied` are removed too.
+
+    A `-c` file that needs no change is still referred to, unless `gather` is set.
+    """
+    reader = _Reader(Path(os.path.abspath(folder)), gather, supplied)  # noqa: PTH100 (as pip does)
+    reader.include(Path(os.path.abspath(path)), constraining=False)  # noqa: PTH100
+    return reader.filtered
+
+
+def rewrite(
+    path: Path, out: Path | None = None, constraints: Path | None = None, pins: Collection[str] = ()
+) -> Result:
+    """Filter a file, for use beside it or as `out`. `constraints` is written with the `pins`."""
+    filtered = read(path, (out or path).parent, gather=bool(constraints))
+    _refuse_overwriting([each for each in (out, constraints) if each], filtered.sources)
+    earlier = (
+        text.read(constraints, "constraints file") if constraints and constraints.exists() else ""
+    )
+    if earlier and not earlier.startswith(hold_torch.HEADING):
+        raise InputError(f"{constraints} holds your own constraints.", "Name another file.")
+    constraining = pip_lines.as_utf8([*pins, *filtered.constraints])
+    if filtered.constraints and not constraints:  # pip has no way to write a constraint in line
+        constraints = home.folder("constraints") / f"{files.digest(constraining)[:16]}.txt"
+    lines = filtered.requirements
+    if constraints:
+        _write(constraints, constraining)
+        named = os.path.relpath(constraints, out.parent) if out and pins else constraints.absolute()
+        lines = [*lines, f"-c {shlex.quote(str(named))}"]
+    content = pip_lines.as_utf8(lines)
+    if out:
+        _write(out, content)
+    return Result(content, constraints, filtered.removed, filtered.notes)
+
+
+@dataclass
+class _Reader:
+    folder: Path
+    gather: bool
+    supplied: Collection[str]
+    filtered: Filtered = field(default_factory=Filtered)
+    seen: set[tuple[Place, bool]] = field(default_factory=set)
+    changes: int = 0
+    """How many lines have not been kept as they were. A file that is met again counts as one."""
+
+    def include(self, place: Place, constraining: bool) -> None:
+        """Each file counts once, which ends any cycle."""
+        identity = (
+            Path(os.path.realpath(place)) if isinstance(place, Path) else place,
+            constraining,
+        )
+        if identity in self.seen:
+            self.changes += 1
+            return
+        self.seen.add(identity)
+        self.filtered.sources.append(place)
+        if len(self.seen) > MOST_FILES:
+            raise InputError(f"More than {MOST_FILES} files are included.", "Join some of them.")
+        kept = self.filtered.constraints if constraining else self.filtered.requirements
+        for line in pip_lines.split(pip_lines.decode(_fetch(place), _shown(place))):
+            try:
+                written = self._filter(line, place, constraining) if line.content else line.written
+            except ValueError as error:
+                raise InputError(
+                    f"pip cannot read line {line.number} of {_shown(place)}: {error}.",
+                    "Mend that line, or check that this is a requirements file.",
+                ) from error
+            self.changes += written != line.written
+            if written is not None:
+                kept.append(written)
+
+    def _filter(self, line: Line, place: Place, constraining: bool) -> str | None:
+        """What is to stand in the line's place."""
+        meaning = pip_lines.parse(pip_lines.expanded(line.content))
+        if meaning.requirement:
+            return self._requirement(meaning, line, place, constraining)
+        if included := meaning.value("--requirement"):
+            self.include(_beside(place, included), constraining=False)
+            return None
+        if included := meaning.value("--constraint"):
+            return self._constraint(included, line, place, constraining)
+        return self._options(meaning, line, place, constraining)
+
+    def _requirement(
+        self, meaning: Meaning, line: Line, place: Place, constraining: bool
+    ) -> str | None:
+        assert meaning.requirement
+        project = pip_lines.project_of(meaning.requirement)
+        if project and (knowledge.family_of(project) or project in self.supplied):
+            self.filtered.removed.append(Removal(project, _shown(place), line.number))
+            return None
+        if project and not constraining and (advice := knowledge.advice_on(project)):
+            self.filtered.notes.append(f"{project} stays, but {advice}.")
+        if not project and (unset := pip_lines.VARIABLE.search(meaning.requirement)):
+            where = f"Line {line.number} of {_shown(place)}"
+            self.filtered.notes.append(f"{where} stays unchecked: {unset[1]} is not set.")
+        self.filtered.uses_local_files |= pip_lines.is_local(meaning.requirement)
+        return line.written
+
+    def _constraint(self, name: str, line: Line, place: Place, constraining: bool) -> str | None:
+        filtered = self.filtered
+        start, changes = len(filtered.constraints), self.changes
+        self.include(_beside(place, name), constraining=True)
+        in_place = isinstance(place, Path) and place.parent == self.folder
+        if in_place and self.changes == changes and not (self.gather or constraining):
+            del filtered.constraints[start:]
+            return line.written
+        return None
+
+    def _options(
+        self, meaning: Meaning, line: Line, place: Place, constraining: bool
+    ) -> str | None:
+        as_written = pip_lines.parse(line.content).options
+        if len(as_written) != len(meaning.options):  # a variable holds whole options
+            as_written = meaning.options
+        kept = []
+        for (name, value), (_, written) in zip(meaning.options, as_written, strict=True):
+            if name in _INDEX_OPTIONS and knowledge.is_cuda_index(value):
+                shown = download.redacted(written)
+                self.filtered.removed.append(Removal(shown, _shown(place), line.number))
+            elif name == "--find-links" and (found := _existing(place, value)):
+                self.filtered.uses_local_files = True
+                kept.append((name, self._from_folder(found, place, written, constraining)))
+            else:
+                kept.append((name, written))
+        return line.written if kept == as_written else pip_lines.spelt(kept) or None
+
+    def _from_folder(self, found: Path, place: Place, written: str, constraining: bool) -> str:
+        """pip looks for a `--find-links` beside the file that names it."""
+        if constraining:
+            return str(found)
+        stays = Path(place).parent == self.folder or Path(written).is_absolute()
+        return written if stays else os.path.relpath(found, self.folder)
+
+
+def _beside(place: Place, name: str) -> Place:
+    if isinstance(place, str):
+        return urljoin(place, name)
+    if re.match("(?i)https?:", name):
+        return name
+    return Path(os.path.abspath(place.parent / (download.local_path(name) or name)))  # noqa: PTH100
+
+
+def _existing(place: Place, name: str) -> Path | None:
+    found = _beside(place, name)
+    return found if isinstance(found, Path) and os.path.exists(found) else None  # noqa: PTH110
+
+
+def _shown(place: Place) -> str:
+    return str(place) if isinstance(place, Path) else download.redacted(place)
+
+
+def _fetch(place: Place) -> bytes:
+    if isinstance(place, Path):
+        return text.read_bytes(place, "requirements file", LIMIT_MB)
+    if download.local_path(place):
+        raise InputError(
+            f"A file on a server includes {place}.", "Save a copy of it, and use that."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        download.fetch(place, Path(folder, "requirements.txt"), limit_mb=LIMIT_MB)
+        return Path(folder, "requirements.txt").read_bytes()
+
+
+def _refuse_overwriting(outputs: list[Path], sources: list[Place]) -> None:
+    taken = {source.resolve() for source in sources if isinstance(source, Path)}
+    for output in outputs:
+        if output.resolve() in taken or output.is_dir():
+            raise InputError(f"Writing {output} would lose what is there.", "Name another file.")
+        taken.add(output.resolve())
+
+
+def _write(path: Path, content: str) -> None:
+    with files.atomically(path) as draft:
+        draft.write_text(content, encoding="utf-8")

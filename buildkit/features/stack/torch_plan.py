@@ -1,0 +1,170 @@
+"""Which ROCm build of torch serves a card, and a pip command that can take no other."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from buildkit.errors import InputError
+from buildkit.features.stack.knowledge import family, table
+from buildkit.features.stack.settings import as_torch_sees
+from buildkit.toolchain.model import version_numbers
+from buildkit.torch.fit import hip_of, short
+
+
+@dataclass(frozen=True)
+class Release:
+    """torch.toml explains the fields."""
+
+    rocm: str
+    label: str
+    index: str
+    versions: list[list[str]]
+    targets: list[str]
+    nightly: str | None = None
+    devices: bool = False
+    sdk: str | None = None
+    pythons: list[str] | None = None
+    image: str | None = None
+
+    def serves(self, targets: Sequence[str]) -> bool:
+        return set(targets) <= set(self.targets)
+
+
+@dataclass(frozen=True)
+class TorchPlan:
+    release: Release
+    targets: tuple[str, ...]
+    index: str
+    pins: dict[str, str]
+    """The whole version of each project. Empty for a nightly."""
+    substitute: bool = False
+    """Whether the release that was asked for does not serve the cards, and this one does."""
+    notes: tuple[str, ...] = ()
+
+    def command(self, pip: Sequence[str] = ("python", "-m", "pip")) -> list[str]:
+        wanted = [*self._requirements(), "--index-url", self.index]
+        if self.pins:
+            return [*pip, "install", *wanted]
+        # With no pin to stop it, an extra index in pip's own settings could offer a CUDA torch.
+        unconfigured = ["env", f"PIP_CONFIG_FILE={os.devnull}", *pip, "--isolated"]
+        return [*unconfigured, "install", "--pre", "--upgrade", *wanted]
+
+    @property
+    def afterwards(self) -> list[list[str]]:
+        """Programs of the environment to run once pip has finished."""
+        return [["rocm-sdk", "init"]] if self.release.sdk else []
+
+    def _requirements(self) -> list[str]:
+        devices = ",".join(f"device-{target}" for target in self.targets)
+        wanted = []
+        if self.release.sdk:
+            version = f"=={self.release.sdk}" if self.pins else ""
+            wanted.append(f"rocm[libraries,devel,{devices}]{version}")
+        for project in family("torch"):
+            extras = f"[{devices}]" if self.release.devices and project != "torchaudio" else ""
+            wanted.append(project + extras + (f"=={self.pins[project]}" if self.pins else ""))
+        return wanted
+
+
+def releases() -> list[Release]:
+    return [Release(**row) for row in table("torch")["release"]]
+
+
+def choose(
+    targets: tuple[str, ...],
+    rocm: str | None = None,
+    *,
+    torch: str | None = None,
+    nightly: bool = False,
+    index: str | None = None,
+    installed_hip: str | None = None,
+) -> TorchPlan:
+    """Without `rocm`, the release of `installed_hip` is preferred. `index` names a mirror."""
+    remarks = table("torch")["remarks"]
+    notes = [remarks[target] for target in targets if target in remarks]
+    targets = as_torch_sees(targets)
+    asked = None if rocm is None else _named(rocm)
+    if nightly:
+        plan = _nightly(targets, asked, torch)
+    elif asked and asked.serves(targets):
+        plan = _pinned(targets, asked, torch)
+    else:
+        plan = _pinned(targets, _serving(targets, installed_hip), None if asked else torch)
+        if asked:
+            lacking = ", ".join(sorted(set(targets) - set(asked.targets)))
+            instead = (
+                f"No official wheel for ROCm {asked.rocm} serves {lacking}. The one for ROCm "
+                f"{plan.release.rocm} does, and it brings its own ROCm libraries."
+            )
+            plan = replace(plan, substitute=True, notes=(instead,))
+    mirror = _checked_index(index) if index is not None else plan.index
+    return replace(plan, index=mirror, notes=(*plan.notes, *notes))
+
+
+def installed_hip() -> str | None:
+    from buildkit.toolchain import hipconfig, system
+
+    return next(filter(None, map(hipconfig.version_on_disk, system.prefixes())), None)
+
+
+def _named(written: str) -> Release:
+    known = {version_numbers(release.rocm): release for release in releases()}
+    pattern = r"(?:.*rocm)?[ v-]*(\d+\.\d+(?:\.\d+)?)(?:[.a-z-][\w.-]*)?"
+    match = re.fullmatch(pattern, written.strip().lower()[:100], re.ASCII)
+    numbers = version_numbers(match[1]) if match else ()
+    if release := known.get(numbers) or known.get(numbers[:2]):
+        return release
+    raise InputError(
+        f"No torch is known for ROCm {written[:100]!r}.",
+        f"Give --rocm one of {', '.join(known[key].rocm for key in sorted(known))}, or omit it.",
+    )
+
+
+def _serving(targets: tuple[str, ...], hip: str | None) -> Release:
+    serving = [release for release in releases() if release.serves(targets)]
+    if serving:
+        return next((r for r in serving if hip and hip_of(short(r.rocm)) == short(hip)), serving[0])
+    unserved = [t for t in targets if not any(release.serves([t]) for release in releases())]
+    if unserved:
+        raise InputError(
+            f"No official torch wheel serves {', '.join(unserved)}.",
+            "AMD's nightly index may have one: try --rocm 10.0 --nightly. Otherwise torch must be "
+            "built from source. `buildkit llama` needs no torch.",
+        )
+    raise InputError(
+        f"No one torch wheel serves all of {', '.join(targets)}.",
+        "Make an environment for each card, naming it with --arch.",
+    )
+
+
+def _pinned(targets: tuple[str, ...], release: Release, torch: str | None) -> TorchPlan:
+    wanted = version_numbers((torch or "").partition("+")[0])
+    for versions in release.versions:
+        if torch is None or (wanted and version_numbers(versions[0])[: len(wanted)] == wanted):
+            labelled = (f"{version}+{release.label}" for version in versions)
+            pins = dict(zip(family("torch"), labelled, strict=True))
+            return TorchPlan(release, targets, release.index, pins)
+    raise InputError(
+        f"No torch {torch} is known for ROCm {release.rocm}.",
+        f"Give --torch one of {', '.join(versions[0] for versions in release.versions)}.",
+    )
+
+
+def _nightly(targets: tuple[str, ...], release: Release | None, torch: str | None) -> TorchPlan:
+    if torch:
+        raise InputError("--nightly takes the newest torch.", "Leave out --torch.")
+    if not (release and release.nightly):
+        choices = ", ".join(each.rocm for each in releases() if each.nightly)
+        raise InputError("--nightly needs a ROCm with nightlies.", f"Give --rocm one of {choices}.")
+    doubt = f"No release for ROCm {release.rocm} serves {', '.join(targets)}: this is untested."
+    notes = () if release.serves(targets) else (doubt,)
+    return TorchPlan(release, targets, release.nightly, {}, notes=notes)
+
+
+def _checked_index(index: str) -> str:
+    if not re.match(r"(?i)(https?|file)://\S+$", index):
+        raise InputError(
+            "--index-url is not a URL.", "It starts with https://, http:// or file://."
+        )
+    return index

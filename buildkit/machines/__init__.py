@@ -1,0 +1,1 @@
+"""This machine or one over ssh: running programs, sending files, cards and sensors."""

@@ -1,0 +1,98 @@
+"""Choosing the GPUs to test on, and freeing those that are busy."""
+
+import re
+import shlex
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from buildkit.config.validation import Validate, words
+from buildkit.errors import CheckError, RemoteError
+from buildkit.gpu import targets as gpu_targets
+from buildkit.gpu.model import Gpu
+from buildkit.machines.runner import Runner
+from buildkit.support import progress
+from buildkit.validate.model import how_it_ended
+
+_SECONDS_TO_SETTLE = 1  # the load that a card reports lags behind its work
+_SECONDS_TO_BE_FREED = 20
+
+
+@dataclass(frozen=True)
+class Claim:
+    free: tuple[Gpu, ...]
+    busy: tuple[str, ...]
+    """A sentence for each card that was left alone."""
+
+
+def label(gpu: Gpu) -> str:
+    return f"GPU {gpu.index} ({gpu.arch})"
+
+
+def fitting(runner: Runner, targets: Sequence[str]) -> list[Gpu]:
+    """The GPUs that an artifact has code for. An integrated one counts only if it is alone."""
+    processors = {gpu_targets.base(target) for target in targets}
+    posing_as = _override(runner.variables().get("HSA_OVERRIDE_GFX_VERSION", ""))
+    gpus = [gpu for gpu in runner.host().gpus if (posing_as or gpu.arch) in processors]
+    return [gpu for gpu in gpus if not gpu.integrated] or gpus
+
+
+@contextmanager
+def claimed(runner: Runner, gpus: Sequence[Gpu], settings: Validate) -> Iterator[Claim]:
+    """Sort the GPUs into free and busy, with the user's hooks around the work if any is busy.
+
+    Once the stop hook has been tried, the start hook runs, however the work ends.
+    """
+    claim = _settled(runner, gpus, _SECONDS_TO_SETTLE)
+    if not (claim.busy and (stop := words(settings.stop_hook))):
+        yield claim
+        return
+    try:
+        with progress.step(f"Freeing the card: {shlex.join(stop)}"):
+            result = runner.run_hook(stop, timeout=settings.time_limit)
+            if not result.ok:
+                raise CheckError(
+                    f"The stop hook `{shlex.join(stop)}` {how_it_ended(result)}",
+                    "Correct stop_hook in buildkit.toml, or free the card by hand.",
+                )
+            claim = _settled(runner, gpus, _SECONDS_TO_BE_FREED)
+        yield claim
+    finally:
+        _start_again(runner, settings)
+
+
+def _settled(runner: Runner, gpus: Sequence[Gpu], seconds: float) -> Claim:
+    """Look until no card is busy, or the time is up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        reasons = [reading.why_busy for reading in runner.readings(gpus)] if gpus else []
+        if not any(reasons) or time.monotonic() > deadline:
+            break
+        time.sleep(0.5)
+    pairs = list(zip(gpus, reasons, strict=True))
+    return Claim(
+        free=tuple(gpu for gpu, reason in pairs if not reason),
+        busy=tuple(f"{label(gpu)} is busy: {reason}." for gpu, reason in pairs if reason),
+    )
+
+
+def _start_again(runner: Runner, settings: Validate) -> None:
+    """Only warns, so as not to hide the result of the work, or the error that ended it."""
+    if not (start := words(settings.start_hook)):
+        return
+    try:
+        result = runner.run_hook(start, timeout=settings.time_limit)
+        problem = None if result.ok else how_it_ended(result)
+    except RemoteError as error:
+        problem = f"could not be run: {error.cause}"
+    if problem:
+        progress.warn(f"The start hook {problem}\nRun it yourself: {shlex.join(start)}")
+
+
+def _override(version: str) -> str | None:
+    """gfx1030 for 10.3.0."""
+    if not (parts := re.fullmatch(r"(\d{1,2})\.(\d{1,2})\.(\d{1,2})", version.strip())):
+        return None
+    major, minor, stepping = map(int, parts.groups())
+    return gpu_targets.from_kfd_version(major * 10_000 + minor * 100 + stepping)

@@ -1,0 +1,242 @@
+"""Running checks on another machine, which needs only an sshd, a POSIX shell and coreutils.
+
+The user's login shell may be of any kind, so it is given one fixed command. That reads a script
+for `sh` from standard input, and whatever follows the script is the script's own input.
+"""
+
+import base64
+import os
+import re
+import shlex
+import shutil
+import signal
+import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from buildkit.errors import InputError, RemoteError
+from buildkit.gpu import detect, kfd, rocminfo
+from buildkit.gpu.model import Host
+from buildkit.machines import shipping
+from buildkit.machines.runner import INHERITED, Runner, Watch, add_to_log, watched
+from buildkit.support import process
+
+_OPTIONS = (
+    "BatchMode=yes",  # there is no terminal to ask on
+    "ConnectTimeout=20",
+    "RemoteCommand=none",
+    "ServerAliveCountMax=3",
+    "ServerAliveInterval=10",
+)
+_SECONDS_TO_NOTICE_A_DROP = 60
+_SECONDS_FOR_SMALL_JOBS = 120
+_SECONDS_TO_KILL = 5
+# Login scripts and banners print things too, and ssh's exit status can be its own or ours.
+_BEGIN, _END = "<buildkit>\n", "</buildkit>"
+_ENDING = re.compile(rf"{_END} (\d+)\n")
+
+# sshd leaves a command running when its connection drops. It does close the command's input.
+_UNTIL_DISCONNECTED = """
+exec 3<&0
+{command} </dev/null 3<&- &
+program=$!
+{{ cat <&3; kill $program; }} >/dev/null 2>&1 &
+watcher=$!
+wait $program
+status=$?
+kill $watcher 2>/dev/null
+exit $status
+"""
+_ROCMINFO = """
+PATH=$PATH:${ROCM_PATH:-/opt/rocm}/bin
+unset ROCR_VISIBLE_DEVICES HSA_OVERRIDE_GFX_VERSION
+command -v rocminfo >/dev/null && timeout 20 rocminfo 2>&1
+"""
+
+
+class SshRunner(Runner):
+    destination: str
+
+    def __init__(self, destination: str) -> None:
+        if not re.fullmatch(r"[\w\[][\w.:@%/+\[\]-]*", destination) or "@-" in destination:
+            raise InputError(
+                f"{destination!r} is not an ssh destination.",
+                "Write user@host, ssh://user@host:port, or a Host from your ssh config.",
+            )
+        self.destination = destination
+        self._placed: dict[tuple[Path, ...], Path] = {}
+        self._sockets = Path(tempfile.mkdtemp(prefix="buildkit-", dir="/tmp"))
+        weakref.finalize(self, shutil.rmtree, self._sockets, ignore_errors=True)
+
+    def host(self) -> Host:
+        return self._host
+
+    def variables(self) -> dict[str, str]:
+        return self._variables
+
+    def place(self, path: Path, *beside: Path) -> Path:
+        paths = (path, *beside)
+        if paths not in self._placed:
+            self._placed[paths] = shipping.ship(paths, self.name, self._must)
+        return self._placed[paths]
+
+    def run(
+        self,
+        command: process.Command,
+        *,
+        env: Mapping[str, str] | None = None,
+        timeout: float,
+        watch: Watch | None = None,
+    ) -> process.Result:
+        settings = (f"{k}={v}" for k, v in {**self.variables(), **(env or {})}.items())
+        # `env` would take a program with = in its path for one more variable.
+        bare = ["env", "-i", *settings, "/bin/sh", "-c", 'cd / && exec "$@"', "sh", *command]
+        shown = process.to_paste(command, None, env)
+        return self._limited(bare, shown, timeout, watch, _UNTIL_DISCONNECTED)
+
+    def run_hook(self, command: process.Command, *, timeout: float) -> process.Result:
+        return self._limited(command, process.to_paste(command, None, None), timeout)
+
+    def read(self, patterns: Sequence[str]) -> dict[str, str]:
+        words = " ".join("*".join(map(shlex.quote, each.split("*"))) for each in patterns)
+        found = self._must(
+            f"for file in {words}; do\n"
+            """  text=$(cat "$file" 2>/dev/null) && printf '%s\\0%s\\n\\0' "$file" "$text"\n"""
+            "done; true"
+        ).split("\0")
+        return dict(zip(found[::2], found[1::2], strict=False))
+
+    def take(self, path: Path) -> bytes:
+        file = shlex.quote(str(path))
+        return base64.b64decode(self._must(f"[ ! -e {file} ] || (base64 {file} && rm {file})", ()))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        folder = self._must("mktemp -d /tmp/buildkit-XXXXXXXX").strip()
+        try:
+            yield Path(folder)
+        finally:
+            with suppress(RemoteError):
+                self._must(f"rm -rf {shlex.quote(folder)}")
+
+    @contextmanager
+    def reach(self, socket: Path) -> Iterator[Path]:
+        here = self._sockets / "forwarded"
+        command = self._ssh("-o", "ControlPath=none", "-N", "-L", f"{here}:{socket}")
+        with Path(os.devnull).open("wb") as nowhere, process.started(command, output=nowhere):
+            try:
+                yield here
+            finally:
+                here.unlink(missing_ok=True)
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        each = (f"""[ -z "${{{n}+set}}" ] || printf '%s\\0' "{n}=${n}"\n""" for n in INHERITED)
+        pairs = (pair.partition("=") for pair in self._must("".join(each)).split("\0") if pair)
+        return {name: value for name, _, value in pairs}
+
+    @cached_property
+    def _host(self) -> Host:
+        nodes = self.variables().get("BUILDKIT_KFD_NODES") or kfd.NODES
+        found = {Path(p).parent.name: t for p, t in self.read([f"{nodes}/*/properties"]).items()}
+        in_kfd = kfd.parse(found[node] for node in sorted(filter(str.isdecimal, found), key=int))
+        listing = self._script(_ROCMINFO, timeout=_SECONDS_FOR_SMALL_JOBS)
+        cut_short = not listing.ok and rocminfo.parse(listing.stdout)
+        return detect.conclude("" if cut_short else listing.stdout, in_kfd, self.variables())
+
+    def _limited(
+        self,
+        command: process.Command,
+        shown: str,
+        seconds: float,
+        watch: Watch | None = None,
+        script: str = "{command} </dev/null",
+    ) -> process.Result:
+        """The limit is kept there, so that a slow connection is never taken for a hung program."""
+        limited = shlex.join(map(str, ["timeout", "-k", _SECONDS_TO_KILL, seconds, *command]))
+        began = time.monotonic()
+        result = self._script(
+            script.format(command=limited), timeout=seconds + _SECONDS_TO_NOTICE_A_DROP, watch=watch
+        )
+        add_to_log(self.log, f"{shown}  # on {self.name}", result)
+        if result.status - 128 in signal.valid_signals():  # the shell's way to report a signal
+            result = replace(result, status=128 - result.status)
+        killed = result.status in (124, -signal.SIGKILL) and time.monotonic() - began >= seconds
+        return replace(result, timed_out=result.timed_out or killed)
+
+    def _must(self, script: str, data: Iterable[bytes] | None = None) -> str:
+        """The output of a script that has no reason to fail. With `data`, it may take any time."""
+        limit = _SECONDS_FOR_SMALL_JOBS if data is None else float("inf")
+        result = self._script(script, data or (), timeout=limit)
+        if not result.ok:
+            raise RemoteError(
+                f"A command failed on {self.name}:\n{result.stderr.strip() or 'It did not end.'}",
+                "Check that it has coreutils, and room in the user's home and in /tmp.",
+            )
+        return result.stdout
+
+    def _script(
+        self, script: str, data: Iterable[bytes] = (), *, timeout: float, watch: Watch | None = None
+    ) -> process.Result:
+        begin = f"printf {shlex.quote(_BEGIN)}"
+        framed = os.fsencode(f'{begin}; {begin} >&2\n(\n{script}\n)\necho "{_END} $?"')
+        # One connection serves all commands: some firewalls shut out a client that makes many.
+        shared = ("ControlMaster=auto", f"ControlPath={self._sockets}/master", "ControlPersist=15")
+        command = self._ssh(*(f"-o{each}" for each in (*shared, "ClearAllForwardings=yes")))
+        command.append(f"""sh -c 'eval "$(head -c {len(framed)})"'""")
+        with _input(framed, data) as stdin:
+            result = watched(command, watch or (lambda: False), timeout, stdin=stdin)
+        _, begun, stdout = result.stdout.partition(_BEGIN)
+        stderr = result.stderr.partition(_BEGIN)[2]
+        if ending := _ENDING.search(stdout):
+            return process.Result(int(ending[1]), stdout[: ending.start()], stderr)
+        if begun and result.timed_out:
+            return replace(result, stdout=stdout, stderr=stderr)
+        if begun:
+            raise RemoteError(
+                f"The connection to {self.name} was lost.",
+                "Check that the machine is up, and run the command again. Sent files are kept.",
+            )
+        raise RemoteError(
+            f"Cannot run commands on {self.name}: {result.tail(3) or 'ssh gave no reason'}",
+            f"Check that `ssh {self.name} true` works without asking anything.",
+        )
+
+    def _ssh(self, *arguments: str) -> list[str]:
+        return ["ssh", "-T", *(f"-o{each}" for each in _OPTIONS), *arguments, "--", self.name]
+
+
+@contextmanager
+def _input(script: bytes, data: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    """A pipe that gives the script and the data, and then stays open."""
+    read_end, write_end = os.pipe()
+    finished = threading.Event()
+    problems: list[OSError] = []
+
+    def feed() -> None:
+        try:
+            with os.fdopen(write_end, "wb") as pipe:
+                pipe.write(script)
+                pipe.writelines(data)
+                pipe.flush()
+                finished.wait()
+        except BrokenPipeError:
+            pass  # ssh has ended, and its result says why
+        except OSError as error:
+            problems.append(error)
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        with os.fdopen(read_end, "rb") as stdin:
+            yield stdin
+    finally:
+        finished.set()
+    if problems:
+        raise problems[0]

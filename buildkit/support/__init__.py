@@ -1,0 +1,1 @@
+"""Plumbing: processes, pip, files, downloads, progress and the home."""

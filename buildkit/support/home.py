@@ -1,0 +1,49 @@
+"""Where buildkit keeps its state. `BUILDKIT_HOME` moves all of it."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from buildkit.errors import InputError
+from buildkit.support import progress
+
+
+def root() -> Path:
+    if chosen := os.environ.get("BUILDKIT_HOME"):
+        path = Path(chosen).expanduser().resolve()
+    else:
+        from platformdirs import user_data_path
+
+        path = user_data_path("buildkit").resolve()
+    # Search paths, CMake, the loader and llama-bench split on these, with no way to quote them.
+    if unusable := sorted(set(',:;"$\\\n') & set(str(path))):
+        raise InputError(
+            f"buildkit cannot work in {path}: build tools misread {unusable[0]!r} in a path.",
+            "Set BUILDKIT_HOME to another folder. Spaces are fine.",
+        )
+    return path
+
+
+def folder(*parts: str) -> Path:
+    """A folder of the home, made if need be."""
+    path = root().joinpath(*parts)
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def lock(name: str, what: str, *, shared: bool = False) -> Iterator[None]:
+    """Keep other runs away from `what`. The kernel frees the lock if this process is killed.
+
+    Any number of runs may hold a `shared` lock together, but none beside an unshared one.
+    """
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    with (folder("locks") / f"{name}.lock").open("a") as held:
+        try:
+            fcntl.flock(held, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with progress.step(f"Waiting for another run to finish with {what}"):
+                fcntl.flock(held, mode)
+        yield

@@ -1,0 +1,112 @@
+"""The exact packages of a managed toolchain. Their hashes are its identity."""
+
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from buildkit.support import files, home
+from buildkit.toolchain.model import Toolchain
+
+FORMAT = 1
+LAYOUT = 1
+"""Part of the id. Raise it when a change to unpacking could change what gets compiled."""
+
+RECORD = "toolchain.json"
+AMD_PIP = "amd-pip"
+NAMES = ("debian", "debian-experimental", AMD_PIP)
+_HIP_PACKAGES = ("libamdhip64-dev", "rocm_sdk_core")
+_FILE_NAME = re.compile(r"[a-zA-Z0-9][\w.+%~!-]*(_[\w.+%~-]+\.deb|-[\w.+!-]+\.(whl|tar\.gz))")
+
+
+@dataclass(frozen=True)
+class Package:
+    """A .deb file, a wheel or an sdist."""
+
+    file: str
+    size: int
+    sha256: str
+
+    def __post_init__(self) -> None:
+        if not _FILE_NAME.fullmatch(self.file):
+            raise ValueError(f"{self.file!r} is not a package's file name")
+
+    @property
+    def is_deb(self) -> bool:
+        return self.file.endswith(".deb")
+
+    @property
+    def name(self) -> str:
+        return self._fields()[0]
+
+    @property
+    def version(self) -> str:
+        return unquote(self._fields()[1])
+
+    @property
+    def path(self) -> Path:
+        """Where it is kept once downloaded."""
+        return home.root() / "downloads" / ("debs" if self.is_deb else "wheels") / self.file
+
+    def is_downloaded(self) -> bool:
+        return self.path.is_file() and files.sha256(self.path) == self.sha256
+
+    def _fields(self) -> list[str]:
+        return self.file.removesuffix(".tar.gz").split("_" if self.is_deb else "-")
+
+
+@dataclass(frozen=True)
+class PackageSet:
+    name: str
+    compiler: tuple[Package, ...]
+    sysroot: tuple[Package, ...]
+    layout: int = LAYOUT
+
+    @property
+    def packages(self) -> tuple[Package, ...]:
+        return (*self.compiler, *self.sysroot)
+
+    def toolchain(self) -> Toolchain:
+        hashes = sorted(package.sha256 for package in self.packages)
+        identity = files.digest([self.layout, hashes])[:16]
+        hip = [package for package in self.compiler if package.name in _HIP_PACKAGES]
+        version = re.sub(r"^\d+:|[^\d.:].*", "", hip[0].version)
+        path = shelf() / f"{self.name}-{identity}"
+        return Toolchain(self.name, identity, version, managed=True, path=path)
+
+    def record(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
+def shelf() -> Path:
+    """The folder of managed toolchains. Resolved, as their programs name their loader in full."""
+    return (home.root() / "toolchains").resolve()
+
+
+def parse(record: Any) -> PackageSet:
+    """The package set in a JSON record. Raises ValueError for anything else."""
+    try:
+        compiler, sysroot = (
+            tuple(Package(row["file"], int(row["size"]), str(row["sha256"])) for row in record[key])
+            for key in ("compiler", "sysroot")
+        )
+        found = PackageSet(record["name"], compiler, sysroot, int(record.get("layout", 1)))
+    except (KeyError, TypeError, OverflowError) as error:
+        raise ValueError("its list of packages is damaged") from error
+    if found.name not in NAMES or not any(package.name in _HIP_PACKAGES for package in compiler):
+        raise ValueError("it lists no known toolchain")
+    return found
+
+
+def read(folder: Path) -> PackageSet | None:
+    """The package set of the managed toolchain in `folder`, if there is one."""
+    try:
+        return parse(files.read_record(folder / RECORD, FORMAT))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, files.DamagedRecordError) as error:
+        raise files.DamagedRecordError(
+            f"{folder / RECORD} is damaged.",
+            "Run `buildkit toolchain remove` for that toolchain, then install it again.",
+        ) from error

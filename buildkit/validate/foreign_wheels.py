@@ -1,0 +1,26 @@
+"""Checks for wheels whose projects buildkit cannot try: it reads their GPU code, and no more."""
+
+from collections.abc import Iterator
+
+from buildkit.gpu import targets as gpu_targets
+from buildkit.validate.model import Check, Subject, failed, passed, skipped
+
+
+def code_for_targets(subject: Subject) -> Iterator[Check]:
+    """Someone else chose the targets of a released wheel, so it may have more than ours."""
+    from buildkit.binaries.inspect import inspect
+
+    wanted = sorted(set(map(gpu_targets.base, subject.manifest.targets)))
+    wheels = sorted(subject.folder.glob("*.whl"))
+    libraries = [file for wheel in wheels for file in inspect(wheel).files]
+    lacking = next((file for file in libraries if not set(wanted) <= set(file.targets)), None)
+    if not libraries:
+        yield failed("code-objects", "There is no AMD GPU code: this is a CPU or CUDA build.")
+    elif lacking:
+        absent = ", ".join(target for target in wanted if target not in lacking.targets)
+        has = ", ".join(lacking.targets)
+        yield failed("code-objects", f"{lacking.path} has code for {has}, but not for {absent}.")
+    else:
+        yield passed("code-objects", f"Each GPU library has code for {', '.join(wanted)}.")
+    if subject.gpus:
+        yield skipped("gpu", "This recipe has no check that runs on a card.")

@@ -1,0 +1,106 @@
+"""Running checks inside the user's Python, which is read and never changed."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from buildkit.errors import DownloadError
+from buildkit.support import files, home, process, progress
+from buildkit.torch.environment import DESCRIBE, Environment, described, read_environment
+from buildkit.torch.fit import nearest_environment
+from buildkit.validate.model import Check, Subject, failed_run, skipped
+
+PROBES = Path(__file__).with_name("data")
+NO_TORCH = (
+    "There is no torch to import. Name a Python that has one with --python; a CPU build will do."
+)
+_MARK = "@check "
+_PATH = "/usr/local/bin:/usr/bin:/bin:/opt/rocm/bin"  # on a GPU, Triton calls a C compiler
+_TIMEOUT = 1800
+
+
+def wheel_of(subject: Subject) -> Path:
+    (name,) = (name for name in subject.manifest.files if name.endswith(".whl"))
+    return subject.folder / name
+
+
+def environment_of(subject: Subject) -> Environment | None:
+    """The environment to check in, on the machine where checks run. None without a torch."""
+    runner, named = subject.runner, subject.options.get("python")
+    if not runner.destination:
+        environment = read_environment(Path(named)) if named else nearest_environment()
+    else:
+        python = Path(named or "python3")
+        if runner.run(["test", "-d", python], timeout=60).ok:
+            python /= "bin/python"
+        result = runner.run([python, "-E", runner.place(DESCRIBE)], timeout=60)
+        environment = described(python, result) if result.ok or named else None
+    return environment if environment and environment.torch else None
+
+
+def probe(
+    subject: Subject,
+    environment: Environment,
+    script: str,
+    names: Sequence[str],
+    requirements: Sequence[str] = (),
+    target: str = "",
+) -> Iterator[Check]:
+    """Run some of a script's checks in one process, with `requirements` ahead of its packages."""
+    runner = subject.runner
+    try:
+        lent = [_fetched(requirement, environment) for requirement in requirements]
+    except DownloadError as error:
+        yield from (skipped(name, error.cause) for name in names)
+        return
+    order = {
+        "wheel": str(runner.place(wheel_of(subject))),
+        "folders": [str(runner.place(folder)) for folder in lent],
+        "checks": names,
+        "target": target,
+    }
+    command: process.Command = [
+        environment.python,
+        "-B",
+        runner.place(PROBES) / script,
+        json.dumps(order),
+    ]
+    result = runner.run(command, env={"PATH": _PATH, **subject.only_its_gpus}, timeout=_TIMEOUT)
+    lines = [line.partition(_MARK)[2] for line in result.stdout.splitlines()]
+    checks = [Check(**json.loads(line)) for line in lines if line]
+    yield from checks
+    if len(checks) < len(names):
+        yield failed_run(names[len(checks)], result)
+
+
+def lacking(environment: Environment, *projects: str) -> list[str]:
+    """What pip would install along with the wheel."""
+    return [project for project in projects if project not in environment.packages]
+
+
+def _fetched(requirement: str, environment: Environment) -> Path:
+    """A folder with one package. It has none of its dependencies, and so no torch."""
+    python_version = environment.python_version.rpartition(".")[0]
+    name = f"package-{files.digest([requirement, python_version])[:16]}"
+    folder = home.folder("build-environments") / name
+    with home.lock(name, requirement):
+        if folder.exists():
+            return folder
+        with (
+            progress.step(f"Fetching {requirement} for the checks"),
+            files.atomically(folder) as draft,
+        ):
+            pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
+            how = ["--no-input", "--no-user", "--no-deps", "--no-compile", "--only-binary=:all:"]
+            where = [f"--python-version={python_version}", f"--target={draft}"]
+            # pip unpacks in TMPDIR and then moves, and Triton is 1 GB.
+            env = os.environ | {"TMPDIR": str(folder.parent)}
+            result = process.run([*pip, *how, *where, requirement], env=env)
+            if not result.ok:
+                raise DownloadError(
+                    f"pip could not fetch {requirement}: {result.tail(1)}",
+                    "Check which index pip uses (`pip config list`).",
+                )
+    return folder

@@ -1,1 +1,0 @@
-"""Checks of wheels that run beside a torch."""

@@ -1,0 +1,126 @@
+"""Rung 4: the GPU must predict the same tokens as the CPU.
+
+Generated text cannot be compared: one near-tie sends two healthy runs different ways. So both
+read the same text, and their predictions for the second half of it are compared.
+"""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from buildkit.support import files, home
+from buildkit.validate.model import Check, failed, passed, skipped
+
+from . import logits, models
+from .rig import Rig, Run, RunError
+from .settings import ALL_LAYERS, RunSettings
+
+NAME = "agreement"
+PROGRAM = "llama-perplexity"
+
+LIMIT = 0.02
+"""Of the mean Kullback-Leibler divergence on the generated model, in nats."""
+LIMIT_FOR_REAL_MODELS = 0.15
+"""They are deeper, and rounding can send a token to another expert."""
+
+_SHORT = 256
+_BATCH = 2048
+_DEFAULTS = RunSettings()
+_PHRASES = (
+    ("The miller", "A young doctor", "My neighbour", "The old captain", "Her brother", "A child"),
+    ("carried", "painted", "found", "sold", "repaired", "borrowed", "forgot", "described"),
+    ("the wooden boat", "a heavy clock", "two baskets", "the garden gate", "an empty box"),
+    ("before dawn.", "in the rain.", "near the river.", "after the harvest.", "last winter."),
+)
+
+
+@dataclass(frozen=True)
+class _Case:
+    title: str
+    model: Path
+    context: int
+    settings: RunSettings
+    limit: float = LIMIT
+
+
+def check(rig: Rig, settings: RunSettings = _DEFAULTS, model: Path | None = None) -> Check:
+    """Compare under these settings: on each card, split over all, and deep into the context.
+
+    That is done with the generated model, which fits any card and which the CPU runs quickly.
+    `model`, the user's own, adds a short comparison. The rig keeps the CPU's side, so further
+    calls cost only GPU time. A crash or a hang is a failed check; `TooHotError` is raised.
+    """
+    if not rig.subject.has(PROGRAM):
+        return skipped(NAME, f"This build has no {PROGRAM}, so its output cannot be checked.")
+    lines, agrees = [], True
+    for case in _cases(rig, rig.pinned(settings), model):
+        try:
+            divergence = _divergence(rig, case)
+        except RunError as error:
+            return failed(NAME, f"{case.title}: {error.cause}")
+        close = divergence <= case.limit  # not so for NaN
+        agrees &= close
+        lines.append(f"{case.title}: {divergence:.5f}{'' if close else f', over {case.limit}'}")
+    if agrees:
+        return passed(NAME, "\n".join(["The GPU agrees with the CPU. Divergence:", *lines]))
+    return failed(NAME, "\n".join(["The GPU's output differs from the CPU's. Divergence:", *lines]))
+
+
+def _cases(rig: Rig, settings: RunSettings, model: Path | None) -> Iterator[_Case]:
+    depth = rig.subject.settings.depth
+    places = {name: replace(settings, devices=(name,)) for name in settings.devices}
+    if len(places) > 1:
+        places[f"split over {', '.join(settings.devices)}"] = settings
+    for place, there in places.items():
+        # Generating takes other kernels than reading a prompt does.
+        one_by_one = replace(there, batch=1, ubatch=1)
+        yield _Case(f"{place}, token by token", models.tiny(), _SHORT, one_by_one)
+        yield _Case(f"{place}, {depth:,} tokens deep", models.tiny(), depth, there)
+    if model:
+        yield _Case(model.name, model, _SHORT, settings, LIMIT_FOR_REAL_MODELS)
+
+
+def _divergence(rig: Rig, case: _Case) -> float:
+    # A batch longer than the context would be taken as several sequences.
+    settings = replace(case.settings, batch=min(case.settings.batch or _BATCH, case.context))
+    reference = _reference(rig, case)
+    run, predictions = _predict(rig, case, [*ALL_LAYERS, *settings.flags(), "-v"])
+    try:
+        divergence = logits.divergence(reference, predictions)
+    except ValueError as error:
+        raise rig.error(f"{PROGRAM} ended, but {error}:\n{run.result.tail()}") from error
+    rig.require_weights_on(settings.devices, run)
+    return divergence
+
+
+def _reference(rig: Rig, case: _Case) -> bytes:
+    key = (case.model, case.context)
+    if key not in rig.references:
+        # The CPU's flash attention sums in half precision, which would blur the reference.
+        settings = RunSettings(min(_BATCH, case.context), flash_attention=False, devices=("none",))
+        flags = [*settings.flags(), "-ngl", "0", "--no-repack"]
+        try:
+            _, rig.references[key] = _predict(rig, case, flags)
+        except RunError as error:
+            raise rig.error(f"On the CPU, {error.cause}") from error
+    return rig.references[key]
+
+
+def _predict(rig: Rig, case: _Case, flags: list[str]) -> tuple[Run, bytes]:
+    runner, saved = rig.subject.runner, rig.scratch / "logits"
+    text = ["-f", runner.place(_text(case.context)), "-c", case.context, "--chunks", 1]
+    arguments = ["-m", rig.place(case.model), *text, "--no-warmup", "--kl-divergence-base", saved]
+    run = rig.run(PROGRAM, *map(str, arguments), *flags)
+    return run, runner.take(saved)
+
+
+def _text(context: int) -> Path:
+    """Plain sentences. llama-perplexity wants two contexts of tokens, and each has at least 7."""
+    path = home.folder("models") / f"text-{context}.txt"
+    if not path.exists():
+        choose = random.Random(0).choice
+        sentences = (" ".join(map(choose, _PHRASES)) for _ in range(context // 3))
+        with files.atomically(path) as draft:
+            draft.write_text(" ".join(sentences), encoding="utf-8")
+    return path

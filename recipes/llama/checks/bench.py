@@ -1,0 +1,81 @@
+"""Measuring speed with llama-bench, for any model and settings."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit.validate import history
+
+from . import models, readers
+from .rig import Rig, Run
+from .settings import ALL_LAYERS, RunSettings, Workload
+
+_DEFAULTS, _STANDARD = RunSettings(), Workload()
+
+
+@dataclass(frozen=True)
+class Measurement:
+    speeds: list[history.Speed]
+    """The prompt's and then generation's."""
+    rows: list[readers.BenchRow]
+    """The same, as llama-bench printed them."""
+    run: Run
+
+
+def measure(
+    rig: Rig,
+    model: Path,
+    settings: RunSettings = _DEFAULTS,
+    workload: Workload = _STANDARD,
+    *,
+    record: bool = True,
+    timeout: float | None = None,
+) -> Measurement:
+    """Run llama-bench once on a model of this machine, and add the speeds to the history.
+
+    Raises `RunError` if it crashes, hangs or leaves the model on the CPU, and `TooHotError`.
+    """
+    pinned = rig.pinned(settings)
+    flags = [*ALL_LAYERS, *pinned.flags(for_bench=True), *workload.flags()]
+    # To llama-bench a comma starts a second model, and there is no way to quote one.
+    placed = _without_commas(rig, rig.place(model))
+    run = rig.run("llama-bench", "-m", placed, *flags, "-o", "jsonl", "-v", timeout=timeout)
+    rows = readers.bench_rows(run.result.stdout)
+    if len(rows) != bool(workload.prompt) + bool(workload.generate):
+        raise rig.error(f"llama-bench did not print its results:\n{run.result.tail()}")
+    rig.require_weights_on(pinned.devices, run)
+    manifest = rig.subject.manifest
+    speeds = [
+        history.Speed(
+            build=manifest.key,
+            version=manifest.source["version"],
+            machine=rig.subject.runner.name,
+            card=_cards(rig, pinned.devices),
+            driver=rig.driver,
+            model=model.name,
+            model_id=f"{row.model_type}, {row.model_bytes} bytes",
+            settings=str(settings),
+            test=row.test,
+            samples=list(row.samples),
+            temperature=run.heat.temperature,
+            throttled=run.heat.throttled,
+        )
+        for row in rows
+    ]
+    if record:
+        history.add_speeds(speeds)
+    return Measurement(speeds, rows, run)
+
+
+def _cards(rig: Rig, names: tuple[str, ...]) -> str:
+    counts = Counter(f"{rig.device(name).description} ({rig.gpu(name).arch})" for name in names)
+    return ", ".join(f"{n} x {card}" if n > 1 else card for card, n in counts.items())
+
+
+def _without_commas(rig: Rig, model: Path) -> Path:
+    if "," not in str(model):
+        return model
+    for part in (model, *models.other_parts(model)):
+        link = rig.scratch / part.name.replace(",", "_")
+        rig.subject.runner.run(["ln", "-sf", "--", part, link], timeout=60)
+    return rig.scratch / model.name.replace(",", "_")

@@ -1,0 +1,93 @@
+"""Rungs 2 to 6, which need the card. Nothing here depends on which back end drives it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from buildkit.errors import InputError
+from buildkit.support import progress
+from buildkit.validate.model import Check, Subject, failed, passed, skipped
+
+from . import agreement, backend_ops, bench, models, readers, server, speed
+from .rig import Rig, RunError, TooHotError, opened
+from .settings import RunSettings, Workload
+
+DEVICES = "devices"
+
+
+def climb(subject: Subject) -> list[Check]:
+    """The checks of as many rungs as could be climbed: a failure or a hot card ends it.
+
+    Only the closing `gpu` check makes the verdict gpu-validated.
+    """
+    own = models.users(subject.settings.model) if subject.settings.model else None
+    try:
+        with opened(subject) as rig:
+            return list(_rungs(rig, own))
+    except RunError as error:
+        return [_with_log(failed(DEVICES, error.cause), subject)]
+
+
+def _rungs(rig: Rig, own: Path | None) -> Iterator[Check]:
+    subject = rig.subject
+    if own:
+        _require_room(rig, own)
+    rungs: dict[str, Callable[[], Check]] = {
+        DEVICES: lambda: _offloads(rig),
+        backend_ops.NAME: lambda: backend_ops.check(rig),
+        agreement.NAME: lambda: agreement.check(rig, model=own),
+        speed.NAME: lambda: speed.check(rig, own or models.for_speed()),
+        server.NAME: lambda: server.check(rig, own or models.tiny()),
+    }
+    if baseline := subject.baseline:
+        rungs["gate"] = lambda: speed.against(rig, baseline, own or models.for_speed())
+    statuses = {}
+    for name, rung in rungs.items():
+        try:
+            with progress.step(f"Checking on the GPU: {name}"):
+                check = rung()
+        except RunError as error:
+            check = failed(name, error.cause)
+        except TooHotError as error:
+            yield skipped(name, f"{error.cause} {error.next_step}")
+            return
+        if check.status == "failed":
+            # Below the third rung, the machine is as likely to be at fault as the build.
+            yield replace(_with_log(check, subject), on_gpu=name != DEVICES)
+            return
+        yield check
+        statuses[name] = check.status
+    if statuses[agreement.NAME] == "passed":
+        cards = ", ".join(device.description for device in rig.devices)
+        yield passed(
+            "gpu", f"Proven on {cards} in {subject.runner.name}, {rig.driver}.", on_gpu=True
+        )
+    else:
+        yield skipped("gpu", "It ran on a GPU, but its output was not compared with the CPU's.")
+
+
+def _offloads(rig: Rig) -> Check:
+    lines = []
+    brief = Workload(prompt=32, generate=0, repetitions=1)
+    for device in rig.devices:
+        alone = RunSettings(devices=(device.name,))
+        run = bench.measure(rig, models.tiny(), alone, brief, record=False).run
+        megabytes = readers.weights_on(device.name, run.output) / 10**6
+        lines.append(f"{device.name} ({device.description}) took {megabytes:.0f} MB of layers.")
+    return passed(DEVICES, "\n".join(lines))
+
+
+def _require_room(rig: Rig, model: Path) -> None:
+    """A model that cannot fit is the user's slip, and must not count against the build."""
+    needed = sum(part.stat().st_size for part in (model, *models.other_parts(model))) / 2**30
+    free = sum(device.free_mib for device in rig.devices) / 2**10
+    if needed > free:
+        raise InputError(
+            f"{model.name} takes {needed:.1f} GiB, and the cards have {free:.1f} GiB free.",
+            "Name a model that fits on them whole, or none.",
+        )
+
+
+def _with_log(check: Check, subject: Subject) -> Check:
+    log = subject.runner.log
+    return replace(check, detail=f"{check.detail}\nFull log: {log}") if log else check

@@ -1,0 +1,37 @@
+"""The checks of a llama.cpp artifact, in the order that they run."""
+
+from collections.abc import Iterator
+
+from buildkit.validate import static
+from buildkit.validate.model import Check, Subject, skipped
+
+from . import smoke
+
+_FIRST_RUNG = (
+    static.code_objects("bin/libggml-hip.so"),
+    static.libraries,
+    smoke.hip_backend,
+    smoke.bench,
+)
+_ON_THE_CARD = ("devices", "backend-ops", "agreement", "speed", "server")
+
+
+def ladder(subject: Subject) -> Iterator[Check]:
+    """Every rung is reported, and one that was not reached says why."""
+    checks = [check for checker in _FIRST_RUNG for check in checker(subject)]
+    if not subject.gpus:
+        reason = "It needs a GPU."
+    elif any(check.status != "passed" for check in checks):
+        reason = "The checks that need no GPU must pass first."
+    else:
+        from .climb import climb
+
+        checks += climb(subject)
+        reason = f"The climb ended at {checks[-1].name}."
+    yield from checks
+    reached = {check.name for check in checks}
+    wanted = (*_ON_THE_CARD, "gate") if subject.baseline else _ON_THE_CARD
+    yield from (skipped(name, reason) for name in wanted if name not in reached)
+
+
+CHECKS = (ladder,)

@@ -1,0 +1,35 @@
+"""The checks that every llama.cpp build gets, with or without a GPU."""
+
+from collections.abc import Iterator
+
+from buildkit.validate import static
+from buildkit.validate.model import Check, Subject, failed, failed_run, passed, skipped
+
+from . import models, readers
+
+
+def hip_backend(subject: Subject) -> Iterator[Check]:
+    """When the HIP library does not load, ggml goes on without it and says nothing."""
+    name = "hip-backend"
+    result = subject.run("llama-bench", "--list-devices")
+    if not result.ok:
+        yield failed_run(name, result)
+    elif "loaded ROCm backend" in result.stderr:
+        yield passed(name, "ggml loaded libggml-hip.so.")
+    elif static.lacks_runtime(subject):
+        yield skipped(name, "Built with --runtime system, and no ROCm here fits it.")
+    else:
+        yield failed(name, f"ggml did not load libggml-hip.so:\n{result.tail()}")
+
+
+def bench(subject: Subject) -> Iterator[Check]:
+    """With every GPU hidden: a busy card is not ours to use, and a free one has its own rungs."""
+    name = "llama-bench"
+    model = subject.runner.place(models.tiny())
+    arguments = ("-p", "32", "-n", "8", "-r", "1", "-t", "1", "-ngl", "0", "-o", "json")
+    hidden = {"ROCR_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
+    result = subject.run("llama-bench", "-m", model, *arguments, env=hidden)
+    if result.ok and len(readers.bench_rows(result.stdout)) == 2:
+        yield passed(name, "A generated model ran on the CPU. No GPU was used.")
+    else:
+        yield failed_run(name, result)

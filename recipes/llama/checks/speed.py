@@ -1,0 +1,75 @@
+"""Rung 5: how fast the build is, beside what the card can do and beside the build in use."""
+
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from buildkit.validate import gate
+from buildkit.validate.model import Check, Subject, passed, skipped
+
+from . import bench, readers
+from .rig import Rig, RunError, opened
+
+NAME = "speed"
+
+
+def check(rig: Rig, model: Path) -> Check:
+    measured = bench.measure(rig, model)
+    heat = measured.run.heat
+    lines = [f"{model.name} on {measured.speeds[0].card}:"]
+    for speed, row in zip(measured.speeds, measured.rows, strict=True):
+        remarks = [*_published(rig, row)]
+        if row.test.startswith("tg"):
+            remarks += _bandwidth_share(rig, speed.tokens_per_second, measured.run.output)
+        lines.append("; ".join([f"{speed.test} {speed.tokens_per_second:,.1f} t/s", *remarks]))
+    if heat.temperature is not None:
+        throttled = " Throttled: a cooler card would be faster." if heat.throttled else ""
+        lines.append(f"At most {heat.temperature:.0f} °C.{throttled}")
+    return passed(NAME, "\n".join(lines))
+
+
+def against(rig: Rig, baseline: Subject, model: Path) -> Check:
+    """The gate. A baseline that no longer runs must not hold back the build that replaces it."""
+    name = f"{baseline.manifest.key} ({baseline.manifest.source['version']})"
+    try:
+        with opened(baseline) as other:
+            changes = gate.interleave(
+                lambda: bench.measure(other, model).speeds, lambda: bench.measure(rig, model).speeds
+            )
+    except RunError as error:
+        if error.subject is not baseline:
+            raise
+        return skipped("gate", f"There is nothing to compare with. In {name}: {error.cause}")
+    return gate.judge(changes, name)
+
+
+def _published(rig: Rig, row: readers.BenchRow) -> Iterator[str]:
+    if len(rig.names) > 1:
+        return
+    for entry in _card(rig, rig.names[0]).get("published", ()):
+        same = (entry["model"], entry["billions"]) == (
+            row.model_type,
+            round(row.parameters / 1e9, 2),
+        )
+        if same and row.test in entry["speeds"]:
+            yield f"published: {entry['speeds'][row.test]:,} ({entry['source']})"
+
+
+def _bandwidth_share(rig: Rig, tokens_per_second: float, log: str) -> Iterator[str]:
+    """For each token, a dense model reads all of its weights, on one card after another."""
+    least_seconds = 0.0
+    for name in rig.names:
+        bandwidth = rig.subject.settings.memory_bandwidth or _card(rig, name).get("bandwidth")
+        if not bandwidth or readers.has_experts(log):
+            return
+        least_seconds += readers.weights_on(name, log) / (bandwidth * 1e9)
+    yield f"{least_seconds * tokens_per_second:.0%} of the memory's bandwidth"
+
+
+def _card(rig: Rig, name: str) -> dict[str, Any]:
+    """Its row in cards.toml, or an empty one."""
+    table = tomllib.loads(Path(__file__).with_name("cards.toml").read_text(encoding="utf-8"))
+    arch, memory = rig.gpu(name).arch, round(rig.device(name).total_mib / 1024)
+    rows = (row for row in table["cards"] if row["arch"] == arch)
+    return next((row for row in rows if row.get("memory_gib", memory) == memory), {})

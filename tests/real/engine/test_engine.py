@@ -1,0 +1,164 @@
+"""The engine, on a small HIP project with the real compiler."""
+
+import json
+import os
+import signal
+import subprocess
+import tarfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import COMMAND, buildkit, buildkit_json, tiny
+
+
+@pytest.fixture(autouse=True)
+def tiny_recipe(ready_home, monkeypatch):
+    for name, value in tiny.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+
+
+def planned_key(*more, **choices):
+    return tiny.build("--dry-run", *more, **choices)["key"]
+
+
+def refusal(status, *more, **choices):
+    error = tiny.build(*more, status=status, **choices)["error"]
+    return f"{error['cause']}\n{error['next_step']}"
+
+
+def start(*more, **choices):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, tiny.arguments("--json", *more, **choices))],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 180
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def test_a_build_is_planned_made_cached_and_copied(tmp_path):
+    key = planned_key(arch="mi50,GFX908")
+    assert buildkit_json("cache", "list")["entries"] == []
+    first = tiny.build(arch="gfx908; gfx906 ;gfx908")
+    assert (first["key"], first["cached"], first["targets"]) == (key, False, ["gfx906", "gfx908"])
+    assert first["validation"]["verdict"] == "not-run-on-gpu"
+    assert buildkit_json("inspect", first["path"])["targets"] == ["gfx906", "gfx908"]
+
+    out, tar = tmp_path / "my build", tmp_path / "build.tar.gz"
+    again = tiny.build("--out", out, "--tar", tar, arch="gfx906,gfx908")
+    assert (again["key"], again["cached"], again["path"]) == (key, True, str(out))
+    with tarfile.open(tar) as packed:
+        assert packed.getmember(f"tiny-gfx906-gfx908-{key[:8]}/bin/tiny").mode == 0o755
+
+    (out / "notes.txt").write_text("mine")
+    (out / "lib/libtiny-hip.so").write_bytes(b"broken")
+    assert buildkit_json("validate", out, status=7)["verdict"] == "failed"
+    assert buildkit_json("cache", "show", key[:8])["verdict"] == "not-run-on-gpu"
+    tiny.build("--out", out, arch="gfx906,gfx908")
+    assert buildkit_json("validate", out)["verdict"] == "not-run-on-gpu"
+    assert (out / "notes.txt").read_text() == "mine"
+    assert buildkit_json("validate", key, "--require-gpu", status=7)["verdict"] == "failed"
+
+    (Path(first["path"]) / "lib/libtiny-hip.so").unlink()
+    assert list(buildkit_json("cache", "verify", status=8)["damaged"]) == [key]
+    assert tiny.build(arch="gfx906,gfx908")["cached"] is False
+    assert buildkit_json("cache", "verify")["damaged"] == {}
+
+
+def test_the_key_follows_the_inputs_and_not_the_surroundings(tmp_path):
+    source = tiny.editable_copy(tmp_path)
+    key = planned_key()
+    assert planned_key("--jobs", "7", source=source, env={"CXXFLAGS": "-O0"}) == key
+    assert planned_key("-D", "TINY_LOUD=ON") != key
+    assert planned_key(arch="gfx908:xnack-") != key
+    (source / "main.cpp").write_text("int main() {}\n")
+    assert planned_key(source=source) != key
+
+
+def test_the_environment_and_the_home_do_not_reach_the_output(tmp_path, ready_home):
+    source = tiny.editable_copy(tmp_path)
+    before = sorted(source.rglob("*"))
+    poison = {"CXXFLAGS": "-DTINY_LOUD", "HIPFLAGS": "--no-such", "CCACHE_PREFIX": "false"}
+    built = Path(tiny.build(source=source, env=poison)["path"])
+    program = (built / "libexec/tiny").read_bytes()
+    assert b"greeting=hello" in program
+    assert bytes(ready_home) not in program + (built / "lib/libtiny-hip.so").read_bytes()
+    assert sorted(source.rglob("*")) == before
+
+
+def test_an_unused_option_is_an_error_every_time():
+    for _ in range(2):
+        assert "Did you mean TINY_LOUD?" in refusal(2, "-D", "TINY_LOAD=ON")
+    assert tiny.build("-D", "TINY_LOAD=ON", "--allow-unused")["cached"] is False
+
+
+def test_a_compile_error_is_shown_and_its_tree_kept(tmp_path, ready_home):
+    source = tiny.editable_copy(tmp_path)
+    (source / "main.cpp").write_text("flaot x;\n")
+    message = refusal(6, source=source)
+    assert "main.cpp:1:1: error: unknown type name 'flaot'" in message
+    assert (Path(message.partition("kept in ")[2]) / "src/main.cpp").exists()
+    assert buildkit_json("cache", "verify")["damaged"] == {}
+
+
+def test_wrong_calls_are_refused_before_any_work(tmp_path):
+    (tmp_path / "precious").write_text("mine")
+    assert "gfx908" in refusal(2, arch="gfx098")
+    assert "precious" in refusal(2, "--out", tmp_path)
+    assert ".tar.gz" in refusal(2, "--tar", "build.zip")
+    assert "--arch gfx908" in buildkit("llama", status=2).stderr
+    assert buildkit_json("cache", "list")["entries"] == []
+
+
+def test_two_runs_at_once_share_the_work():
+    runs = [start(), start()]
+    outputs = [run.communicate() for run in runs]
+    assert len({json.loads(stdout)["path"] for stdout, _ in outputs}) == 1
+    assert sum(stderr.count("Making programs: done") for _, stderr in outputs) == 1
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_build_leaves_no_child_and_resumes(tmp_path, ready_home, stop):
+    source, gate = tiny.editable_copy(tmp_path), tmp_path / "gate"
+    (source / "wait.sh").write_text('until [ -e "$1" ]; do sleep 0.2; done\n')
+    with (source / "CMakeLists.txt").open("a") as lists:
+        lists.write(f'add_custom_target(wait sh "${{CMAKE_SOURCE_DIR}}/wait.sh" "{gate}")\n')
+        lists.write("add_dependencies(wait tiny-hip)\nadd_dependencies(tiny wait)\n")
+
+    def waiting():
+        found = psutil.process_iter(["cmdline"])
+        return [child for child in found if str(gate) in (child.info["cmdline"] or ())]
+
+    run = start(source=source)
+    wait_until(waiting)
+    run.send_signal(stop)
+    assert "Traceback" not in run.communicate()[1]
+    assert run.returncode in (130, -signal.SIGKILL)
+    wait_until(lambda: not waiting())
+
+    gate.touch()
+    tiny.build(source=source)
+    log = next((ready_home / "logs").glob("programs-*.log")).read_text()
+    assert "Linking CXX executable" in log
+    assert "Building HIP object" not in log
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk takes root")
+def test_a_full_disk_is_named_and_spoils_nothing(ready_home):
+    (ready_home / "work").mkdir()
+    script = 'mount -t tmpfs -o size=4k tmpfs "$0" && exec "$@"'
+    command = ["unshare", "--mount", "sh", "-c", script, ready_home / "work", *COMMAND]
+    result = subprocess.run([*command, *tiny.arguments()], capture_output=True)
+    assert result.returncode == 8, result.stderr
+    assert b"The disk is full" in result.stderr
+    assert buildkit_json("cache", "verify")["damaged"] == {}

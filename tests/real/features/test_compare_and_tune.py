@@ -1,0 +1,156 @@
+"""Comparing and tuning real builds. There is no GPU here, so tuning runs on the CPU."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from buildkit_recipes.llama.checks import models
+from buildkit_recipes.llama.checks.settings import Workload
+
+from buildkit.artifact import manifest
+from buildkit.errors import InputError
+from buildkit.features.compare.builds import compare
+from buildkit.features.tuning import search, variants
+from buildkit.features.tuning.tune import Rebuilds, tune
+from buildkit.request import Request
+from buildkit.validate import history
+from tests.support import buildkit, buildkit_json, released, tiny
+from tests.support.stand_in_card import LocalStandIn, rpc_server
+from tests.support.stored import speed
+
+# An option of ggml's name, which here makes one kernel need more registers than it may have.
+HUNGRY_OPTION = """
+if(GGML_CUDA_FORCE_MMQ)
+    target_compile_definitions(tiny-hip PRIVATE HUNGRY)
+endif()
+"""
+HUNGRY_KERNEL = """
+#include <hip/hip_runtime.h>
+#ifdef HUNGRY
+constexpr int count = 200;
+#else
+constexpr int count = 2;
+#endif
+__global__ void shift(volatile float *values) {
+    float held[count];
+#pragma unroll
+    for (int i = 0; i < count; i++) held[i] = values[threadIdx.x + i];
+#pragma unroll
+    for (int i = 0; i < count; i++) values[threadIdx.x + i] = held[count - 1 - i];
+}
+"""
+
+
+def test_a_variant_is_built_compared_and_reported(ready_home, tmp_path, monkeypatch):
+    for name, value in tiny.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    source = tiny.editable_copy(tmp_path)
+    (source / "shift.hip").write_text(HUNGRY_KERNEL)
+    with (source / "CMakeLists.txt").open("a") as lists:
+        lists.write(HUNGRY_OPTION)
+    base = tiny.build("-D", "TINY_LOUD=ON", source=source)
+    described = manifest.read(Path(base["path"]))
+
+    for wrong in (None, str(tiny.TINY_PROJECT)):
+        with pytest.raises(InputError, match="--source"):
+            variants.request_for(described, wrong, ())
+    request = variants.request_for(described, str(source), ())
+    wanted = [variants.variant(name, request) for name in ("toolchain=/none", "mmq", "rccl")]
+    folders, left_out = variants.build(wanted, cards=1, jobs=None)
+    assert [trial.status for trial in left_out] == ["failed", "untried"]
+    hungry = folders["GGML_CUDA_FORCE_MMQ=ON"]
+
+    keys = base["key"], manifest.read(hungry).key
+    history.add_speeds([speed(200, build=keys[0]), speed(100, build=keys[1])])
+    found = buildkit_json("compare", keys[0][:6], hungry)
+    assert found["inputs"] == [
+        {"name": "options.GGML_CUDA_FORCE_MMQ", "components": ["programs"], "a": [], "b": ["ON"]}
+    ]
+    assert released.lost_keys("compare", found) == []
+    (changed,) = found["kernels"]["changed"]
+    assert changed["a"]["spills"] == 0 < changed["b"]["spills"]
+    assert changed["a"]["vgprs"] < changed["b"]["vgprs"]
+    text = buildkit("compare", *keys).stdout
+    assert "-50.0%" in text
+    assert f"0 -> {changed['b']['spills']}" in text
+
+    reported = buildkit_json("report")
+    assert all(key in reported["markdown"] for key in keys)
+    assert Path(reported["path"]).read_text().count("<circle") == 2
+
+
+def test_variants_of_llama_start_from_the_same_build(llama_build, shared_home, monkeypatch):
+    monkeypatch.setenv("BUILDKIT_HOME", str(shared_home))
+    request = variants.request_for(manifest.read(Path(llama_build["path"])), None, ())
+    assert (request.ref, request.arch) == (llama_build["source"]["version"], ("gfx908",))
+
+
+def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
+    model = models.tiny()
+    command = ("tune", llama_build["path"], "--model", model)
+    result = buildkit(*command, "--prompt", "16", "--generate", "0", "--json")
+    assert "Tuning for its CPU, which says nothing about a GPU" in result.stderr
+    tuned = json.loads(result.stdout)
+    assert released.lost_keys("tune", tuned) == []
+    assert (tuned["on_gpu"], tuned["cards"], history.speeds()) == (False, [], [])
+    assert [trial["flags"] for trial in tuned["trials"]] == [[], ["-fa", "off"], ["-fa", "on"]]
+    assert all(trial["speeds"]["pp16"] > 0 for trial in tuned["trials"])
+    assert {trial["status"] for trial in tuned["trials"]} == {"measured"}
+    flags = tuned["winner"]["flags"] if tuned["winner"] else []
+    assert tuned["command"] == [f"{llama_build['path']}/bin/llama-server", "-m", str(model), *flags]
+    subprocess.run([*tuned["command"], "--version"], check=True, capture_output=True)
+
+    assert "only in GPU code" in buildkit(*command, "--variant", "mmq", status=2).stderr
+    both = llama_build["path"], llama_build["path"]
+    assert "No free gfx908 GPU" in buildkit("compare", *both, "--measure", status=7).stderr
+
+
+class Card(LocalStandIn):
+    """It runs short tests, and reads a prompt token by token for a build in the folder `slow`."""
+
+    def run(self, command, **options):
+        if "jsonl" in command:
+            command = [{"512": "64", "128": "1", "5": "2"}.get(word, word) for word in command]
+            command += ["-ub", "1"] if Path(command[0]).parts[-3] == "slow" else []
+        return super().run(command, **options)
+
+
+@pytest.fixture
+def slow_build(llama_build, tmp_path):
+    (tmp_path / "slow").mkdir()
+    for path in Path(llama_build["path"]).iterdir():
+        (tmp_path / "slow" / path.name).symlink_to(path)
+    return str(tmp_path / "slow")
+
+
+@pytest.fixture
+def card(llama_build):
+    with rpc_server(llama_build["path"]) as address:
+        yield Card(address)
+
+
+def test_a_gain_is_checked_confirmed_and_recorded(llama_build, slow_build, card, home, monkeypatch):
+    (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
+    monkeypatch.setattr(search, "_MOST_SCREENING_ROUNDS", 1)
+    monkeypatch.setattr(search, "_MOST_ROUNDS", 8)
+    # The real variant would take half an hour to compile.
+    fast = {"GGML_CUDA_FORCE_MMQ=ON": Path(llama_build["path"])}
+    monkeypatch.setattr(variants, "request_for", lambda *_: Request("llama"))
+    monkeypatch.setattr(variants, "build", lambda *_: (fast, []))
+
+    model, workload = str(models.tiny()), Workload(generate=0, prompt=64)
+    tuned = tune(slow_build, model, card, workload, 3600, Rebuilds(["mmq"]))
+    server = f"{llama_build['path']}/bin/llama-server"
+    flags = tuned.findings.winner.settings.flags()
+    assert tuned.command == [server, "-m", model, "-ngl", "999", *flags]
+    assert tuned.for_profile == 'defines.GGML_CUDA_FORCE_MMQ = "ON"'
+    assert (len(tuned.cards), len(history.speeds())) == (1, 2 * 8)
+    assert "llama-perplexity" in next((home / "logs").glob("checks-*.log")).read_text()
+
+
+def test_two_builds_are_measured_in_turns(llama_build, slow_build, card):
+    found = compare(llama_build["path"], slow_build, card, str(models.tiny()))
+    assert (found.speed[0].test, found.speed[0].finding) == ("pp64", "slower")
+    assert (found.inputs, found.kernels.changed) == ([], [])
+    assert found.kernels.a.kernels > 1000

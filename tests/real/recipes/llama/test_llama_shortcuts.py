@@ -1,0 +1,104 @@
+"""When llama.cpp's kernels are left out, and that the dispatch code never misses them."""
+
+import signal
+
+import pytest
+
+from buildkit.binaries.kernels import kernels
+from buildkit.engine import execute
+from buildkit.engine.planning import make_plan
+from buildkit.request import Request
+from buildkit.steps.cmake import CMakeBuild
+from buildkit.store import entries
+from ci.benchmark import sweep
+
+GPU = "ggml/src/ggml-cuda"
+
+
+def parts(arch="gfx908", **choices):
+    plan = make_plan(Request("llama", arch=(arch,), toolchain="debian", wheels=False, **choices))
+    return {component.name: component for component in plan.components}
+
+
+def made(component):
+    for part in execute.missing([component]):
+        execute.make(part)
+    return entries.get(component.key)
+
+
+def test_plain_takes_no_shortcut(ready_home):
+    plain = parts(plain=True)
+    assert {type(plain[name].step) for name in ("hip", "cpu", "host")} == {CMakeBuild}
+    assert parts().keys() - plain.keys() == {"pruning", "cold-code"}
+
+
+@pytest.mark.parametrize(
+    ("choices", "pruned"),
+    [
+        ({"arch": "gfx906"}, True),
+        ({"arch": "gfx906,gfx908:xnack-"}, True),
+        ({"defines": {"GGML_HIP_GRAPHS": "OFF", "LLAMA_OPENSSL": "OFF"}}, True),
+        ({"arch": "gfx90a"}, False),
+        ({"arch": "gfx908,gfx1100"}, False),
+        ({"ref": "0.3.36"}, False),
+        ({"defines": {"GGML_HIP_MMQ_MFMA": "OFF"}}, False),
+        ({"defines": {"CMAKE_HIP_FLAGS": "-DGGML_HIP_NO_MMQ_MFMA"}}, False),
+    ],
+)
+def test_kernels_are_left_out_only_where_there_is_a_proof(ready_home, choices, pruned):
+    assert ("pruning" in parts(**choices)) == pruned
+
+
+def test_a_second_target_has_the_same_host_code(ready_home):
+    first, second = parts(), parts("gfx906")
+    assert [first[name].key == second[name].key for name in ("host", "cpu", "hip")] == [
+        True,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("added", "applied"),
+    [("int edited;", True), ("auto *caller = ggml_cuda_mul_mat_f;", False)],
+)
+def test_the_proof_outlives_only_edits_that_leave_dispatch_alone(
+    ready_home, tmp_path, added, applied
+):
+    patch = tmp_path / "edit.patch"
+    name = f"{GPU}/scale.cu"
+    patch.write_text(
+        f'--- a/{name}\n+++ b/{name}\n@@ -1 +1,2 @@\n #include "scale.cuh"\n+{added}\n'
+    )
+    planned = parts(patches=(patch,))
+    pruning = made(planned["pruning"])
+    assert (f"vendor/llama.cpp/{GPU}/launchable.cuh" in pruning.files) == applied
+    assert bool(pruning.notes) != applied
+    assert made(planned["cold-code"]).facts["applied"]
+
+
+@pytest.fixture
+def dispatch(llama_build, shared_home, rocm, tmp_path, monkeypatch):
+    """Runs the shared build's dispatch code as on a card of some target."""
+    monkeypatch.setenv("BUILDKIT_HOME", str(shared_home))
+    artifact = entries.get(llama_build["key"]).path
+    ggml = made(parts()["source"]).path / "vendor/llama.cpp/ggml"
+    program = sweep.build(rocm, ggml, artifact, tmp_path)
+    return lambda target: sweep.run(program, artifact / "bin/libggml-hip.so", target)
+
+
+def test_every_kernel_that_the_dispatch_code_asks_for_is_there(dispatch, llama_build):
+    result = dispatch("gfx908")
+    assert result.ok, result.tail()
+    launched = set(result.stdout.splitlines()[:-1])
+    library = entries.get(llama_build["key"]).path / "bin/libggml-hip.so"
+    assert len(launched) > 1000
+    assert launched <= {kernel.name for kernel in kernels(library)}
+
+
+def test_a_kernel_that_was_left_out_aborts_with_advice(dispatch, llama_arguments):
+    if "--plain" in llama_arguments:
+        pytest.skip("a plain build leaves nothing out")
+    result = dispatch("gfx906")
+    assert result.status == -signal.SIGABRT
+    assert "buildkit left this kernel out" in result.stderr

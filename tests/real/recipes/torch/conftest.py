@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import pytest
+
+from buildkit.sources import sdist
+from tests.support import buildkit, buildkit_json
+from tests.support.torch_environments import BITSANDBYTES_SDIST, made_once, venv
+
+
+@pytest.fixture(scope="session")
+def wheels_home(shared_home, debian_toolchain):
+    """One home for all these tests, so that each wheel is built once."""
+
+    def make(folder):
+        folder.mkdir()
+        for name in ("toolchains", "downloads", "memo"):
+            (shared_home / name).mkdir(exist_ok=True)
+            (folder / name).symlink_to(shared_home / name)
+
+    return made_once(shared_home / "test-inputs/torch home", make)
+
+
+@pytest.fixture(autouse=True)
+def in_wheels_home(home, wheels_home, monkeypatch):
+    monkeypatch.setenv("BUILDKIT_HOME", str(wheels_home))
+
+
+@pytest.fixture(scope="session")
+def bitsandbytes_source(shared_home):
+    folder = shared_home / "test-inputs/bitsandbytes-sdist"
+    return made_once(folder, lambda draft: sdist.exactly(*BITSANDBYTES_SDIST).copy_to(draft))
+
+
+def build_without_gpu(home, *arguments):
+    env = {"BUILDKIT_HOME": home, "BUILDKIT_KFD_NODES": home / "no-kfd"}
+    return buildkit_json(*arguments, env=env, cwd=home)
+
+
+@pytest.fixture(scope="session")
+def bitsandbytes_build(wheels_home, bitsandbytes_source):
+    return build_without_gpu(
+        wheels_home,
+        *("bitsandbytes", "--arch", "gfx906", "--source", bitsandbytes_source),
+        *("--toolchain", "debian", "--torch-rocm", "6.3", "--python", sys.executable),
+    )
+
+
+@pytest.fixture(scope="session")
+def flash_build(wheels_home):
+    return build_without_gpu(
+        wheels_home, "flash-attn", "--arch", "gfx908", "--python", sys.executable
+    )
+
+
+@pytest.fixture
+def install_from_index(tmp_path):
+    """Installs a build's wheel, with its dependencies, and returns the site-packages."""
+
+    def install(build):
+        buildkit("index", "build", tmp_path / "index")
+        project, version = build["wheels"][0].rpartition("/")[2].split("-")[:2]
+        site = venv(tmp_path / "user")
+        index = (tmp_path / "index" / build["targets"][0] / "simple").as_uri()
+        pip = [sys.executable, "-m", "pip", "--python", tmp_path / "user/bin/python", "install"]
+        wanted = ["--no-compile", "--extra-index-url", index, f"{project}=={version}"]
+        subprocess.run([*pip, *wanted], check=True, capture_output=True)
+        return site
+
+    return install

@@ -1,0 +1,249 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from buildkit_recipes.bitsandbytes import checks as checks
+
+from buildkit.binaries import elf
+from buildkit.gpu.model import Gpu
+from buildkit.sources import patches
+from buildkit.toolchain.model import LOADER
+from buildkit.validate.probing import PROBES
+from tests.support import buildkit, buildkit_json, torch_environments
+from tests.support.sources import commit, git, write_tree
+from tests.support.torch_environments import DATA, statuses, subject_with, undo_patch, unpacked
+
+LIBRARY = "bitsandbytes/libbitsandbytes_rocm63.so"
+SMALL_KERNEL = """
+#include "compat.cuh"
+__global__ void twice(float *x) { x[threadIdx.x] *= 2; }
+extern "C" void ctwice(float *x) { twice<<<1, 64>>>(x); }
+"""
+
+
+@pytest.fixture
+def site(bitsandbytes_build, tmp_path):
+    return unpacked(bitsandbytes_build, tmp_path / "site")
+
+
+@pytest.fixture
+def compile_library(rocm, tmp_path):
+    def compile_(name, code, *flags, version=None):
+        folder = tmp_path / "rocm"
+        write_tree(folder, {f"{name}.c": code, "versions": f"{version} {{ *; }};"})
+        command = [
+            rocm.clang,
+            f"--sysroot={rocm.sysroot}",
+            "-shared",
+            "-fPIC",
+            "-fuse-ld=lld",
+            "-O2",
+        ]
+        command += ["-D__HIP_PLATFORM_AMD__", "-idirafter", rocm.prefix / "include"]
+        command += [f"{name}.c", "-o", name, f"-Wl,-soname,{name}", *flags]
+        command += ["-Wl,--version-script=versions"] if version else []
+        subprocess.run(command, cwd=folder, env=rocm.environment(), check=True)
+        return folder / name
+
+    return compile_
+
+
+@pytest.fixture
+def rocm_on_cpu(site, compile_library):
+    """Stand-ins for HIP, rocBLAS and hipBLAS. Only the int8 product does anything."""
+    wanted = elf.undefined_symbols(site / LIBRARY)
+
+    def idle(names):
+        return "".join(f"long {name}(void) {{ return 0; }}\n" for name in names)
+
+    hip = (name for name in wanted if name.lstrip("_").startswith("hip") and "blas" not in name)
+    batched = compile_library("batched.so", idle(["hipblasGemmStridedBatchedEx"]))
+    return [
+        compile_library("libamdhip64.so.6", idle(hip), version="hip_4.2"),
+        compile_library("librocblas.so.4", idle(["rocblas_create_handle"])),
+        compile_library("libhipblas.so.2", (DATA / "rocm_on_cpu.c").read_text(), f"{batched}.c"),
+    ]
+
+
+def python_with(site, *arguments, preload=()):
+    env = {"PYTHONPATH": f"{site}:{PROBES}", "LD_PRELOAD": " ".join(map(str, preload))}
+    env["TORCHDYNAMO_DISABLE"] = "1"  # or the CPU back end spends minutes in g++
+    command = [sys.executable, "-B", *arguments]
+    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+
+
+def int8_products(site, rocm_on_cpu, hipblas):
+    arguments = [DATA / "int8_on_cpu.py", rocm_on_cpu[-1], site / LIBRARY, hipblas]
+    return python_with(site, *arguments, preload=rocm_on_cpu)
+
+
+def test_the_wheel_has_the_cards_kernels_under_the_name_that_torch_asks_for(bitsandbytes_build):
+    assert statuses(bitsandbytes_build) == {
+        **dict.fromkeys(["files", "code-objects", "symbols", "libraries", "import"], "passed"),
+        **dict.fromkeys(["load", "gpu"], "skipped"),
+    }
+    assert bitsandbytes_build["validation"]["verdict"] == "not-run-on-gpu"
+    (wheel,) = bitsandbytes_build["wheels"]
+    with zipfile.ZipFile(wheel) as archive:
+        assert [name for name in archive.namelist() if name.endswith((".so", ".dll"))] == [LIBRARY]
+    assert buildkit_json("inspect", wheel)["targets"] == ["gfx906"]
+
+
+def test_it_installs_from_the_index_and_brings_no_torch(bitsandbytes_build, install_from_index):
+    site = install_from_index(bitsandbytes_build)
+    assert (site / LIBRARY).exists()
+    installed = {path.name.partition("-")[0] for path in site.glob("*.dist-info")}
+    assert installed == {"bitsandbytes", "numpy", "packaging"}
+
+
+def test_the_library_loads_with_a_real_rocm_that_has_no_hipblaslt(site, rocm):
+    assert not list(rocm.library_dirs[0].glob("libhipblaslt*"))
+    python = Path(sys.executable).resolve()
+    folders = [*rocm.library_dirs, rocm.glibc, python.parents[1] / "lib", "/lib/x86_64-linux-gnu"]
+    loader = [rocm.glibc / LOADER, "--library-path", ":".join(map(str, folders))]
+    program = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).cigemmlt_32.__name__)"
+    loaded = subprocess.check_output([*loader, python, "-c", program, site / LIBRARY], text=True)
+    assert loaded == "cigemmlt_32\n"
+
+
+def test_without_the_first_patch_the_sources_need_hipblaslt(bitsandbytes_source, rocm):
+    flags = ["--cuda-host-only", "-fsyntax-only", "-DNO_HIPBLASLT", "-x", "hip", "compat.cuh"]
+    command = [*rocm.hip_command(["gfx906"]), *flags]
+    folder = bitsandbytes_source / "csrc"
+    result = subprocess.run(command, cwd=folder, env=rocm.environment(), capture_output=True)
+    assert b"unknown type name 'hipblasLtHandle_t'" in result.stderr
+
+
+@pytest.mark.parametrize("hipblas", ["works", "refuses"])
+def test_int8_products_are_exact_through_hipblas_or_else_torch(site, rocm_on_cpu, hipblas):
+    result = int8_products(site, rocm_on_cpu, hipblas)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout == "4 int8 products are exact\n"
+    assert ("falling back" in result.stderr) == (hipblas == "refuses")
+
+
+def test_without_the_second_patch_torchs_product_is_rounded(site, rocm_on_cpu):
+    undo_patch("bitsandbytes/0002-exact-int8-fallback.patch", site)
+    result = int8_products(site, rocm_on_cpu, "refuses")
+    assert "The int8 product of 3x4096 and 4096x40 is wrong." in result.stderr
+
+
+def test_upstreams_own_python_side_fits_the_patch_and_the_library(site, shared_home, tmp_path):
+    def download(folder):
+        wanted = ["--no-deps", "--only-binary=:all:", "--dest", folder, "bitsandbytes==0.50.2"]
+        subprocess.run([sys.executable, "-m", "pip", "download", *wanted], check=True)
+
+    (wheel,) = torch_environments.made_once(
+        shared_home / "test-inputs/bitsandbytes-wheel", download
+    ).iterdir()
+    official = tmp_path / "official"
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(official, [name for name in archive.namelist() if name.endswith(".py")])
+    applied = patches.apply(patches.builtin("bitsandbytes", "0.50.2", ["gfx906"]), official)
+    assert [patch.name for patch in applied] == ["0002-exact-int8-fallback.patch"]
+    check = checks.symbols(Path(shutil.copy(site / LIBRARY, official / LIBRARY)))
+    assert check.status == "passed", check.detail
+
+
+def test_the_gpu_checks_hold_on_the_cpu_and_notice_a_broken_kernel(site):
+    program = """
+import bitsandbytes_probe as probe
+from bitsandbytes import functional
+print(probe.nf4("cpu"), probe.qlora("cpu"), sep="\\n")
+right = functional.dequantize_4bit
+functional.dequantize_4bit = lambda *arguments: right(*arguments).roll(1, 1)
+probe.nf4("cpu")
+"""
+    result = python_with(site, "-c", program)
+    assert "off by 9." in result.stdout, result.stderr
+    assert "40 QLoRA steps take the loss from 1." in result.stdout
+    assert "WrongError: An NF4 round trip is off by 14" in result.stderr
+
+
+def test_a_rocm_torch_loads_the_library_but_proves_no_gpu(bitsandbytes_build, site, rocm_on_cpu):
+    python = torch_environments.cpu_torch_as_rocm(
+        site.parent / "env", "6.3.42134-a9a80e791", rocm_on_cpu
+    )
+    subject = subject_with(bitsandbytes_build, site, python=str(python))
+    subject = replace(subject, gpus=(Gpu("gfx906", "MI50", integrated=False),))
+    found = list(checks.running(subject))
+    assert [(check.name, check.status) for check in found] == [
+        *((name, "passed") for name in ("import", "load")),
+        *((name, "skipped") for name in ("nf4", "int8", "qlora")),
+    ], found
+    assert "sees no gfx906" in found[-1].detail
+    assert not any(check.on_gpu for check in found)
+
+
+@pytest.mark.parametrize(
+    ("hip", "second_copy", "detail"),
+    [("7.14.1", False, "asks for libbitsandbytes_rocm714.so"), ("6.3.1", True, "Two copies")],
+)
+def test_a_torch_that_does_not_fit_fails(
+    bitsandbytes_build, site, rocm_on_cpu, hip, second_copy, detail
+):
+    copies = [shutil.copy(rocm_on_cpu[0], site.parent)] if second_copy else []
+    python = torch_environments.cpu_torch_as_rocm(site.parent / "env", hip, rocm_on_cpu + copies)
+    _, load = checks.running(subject_with(bitsandbytes_build, site, python=str(python)))
+    assert load.status == "failed"
+    assert detail in load.detail
+
+
+@pytest.mark.parametrize(
+    ("needs", "version", "hip", "target", "problem"),
+    [
+        ("libamdhip64.so.6", "hip_6.4", "6.4", "gfx906", None),
+        ("libamdhip64.so.6", "hip_6.4", "6.3", "gfx906", "needs hip_6.4 symbols"),
+        ("libamdhip64.so.7", "hip_7.2", "7.14", "gfx908", None),
+        ("libhipblaslt.so.0", None, "6.4", "gfx908:xnack-", "needs hipBLASLt"),
+        ("libhipblaslt.so.0", None, "6.4", "gfx942", None),
+    ],
+)
+def test_what_the_library_needs_must_be_in_torch(
+    compile_library, needs, version, hip, target, problem
+):
+    needed = compile_library(needs, "void used(void) {}", version=version)
+    library = compile_library("lib.so", "void used(void); void f(void) { used(); }", needed)
+    check = checks.libraries(library, hip, [target])
+    assert check.status == ("failed" if problem else "passed")
+    assert (problem or needs) in check.detail
+
+
+def test_upstreams_cmake_is_used_at_its_tag_and_a_missing_function_fails(
+    bitsandbytes_source, tmp_path
+):
+    repository = tmp_path / "upstream"
+    patched = ("csrc/compat.cuh", "csrc/ops.cu")
+    contents = {name: (bitsandbytes_source / name).read_text() for name in patched}
+    contents |= {
+        "CMakeLists.txt": (DATA / "upstream.cmake").read_text(),
+        "csrc/small.hip": SMALL_KERNEL,
+        "bitsandbytes/__init__.py": '__version__ = "0.50.2"\n',
+        "bitsandbytes/functional.py": "def both(lib): return lib.ctwice, lib.cthrice\n",
+    }
+    repository.mkdir()
+    git(repository, "init")
+    commit(repository, contents)
+    git(repository, "tag", "0.50.2")
+    commit(repository, {"csrc/small.hip": "#error not the tag"})
+
+    source = ["--source", repository, "--ref", "0.50.2", "--toolchain", "debian"]
+    build = buildkit_json(
+        "bitsandbytes", "--arch", "gfx908", *source, "--torch-rocm", "6.4", status=7
+    )
+    assert build["source"]["version"] == "0.50.2"
+    assert [name for name, status in statuses(build).items() if status == "failed"] == ["symbols"]
+    details = {check["name"]: check["detail"] for check in build["validation"]["checks"]}
+    assert details["symbols"].endswith("rocm64.so lacks 1 of the functions bound: cthrice.")
+    assert details["code-objects"].startswith("1 kernel")
+
+
+def test_a_source_that_is_something_else_is_refused(tmp_path):
+    write_tree(tmp_path / "other", {"README": "Hello"})
+    arguments = ["--arch", "gfx906", "--source", tmp_path / "other", "--torch-rocm", "6.3"]
+    assert "is not bitsandbytes" in buildkit("bitsandbytes", *arguments, status=2).stderr

@@ -1,0 +1,186 @@
+import subprocess
+import sys
+
+import pytest
+from buildkit_recipes.flash_attn import checks as checks
+
+from buildkit.store import entries
+from buildkit.torch.environment import read_environment
+from buildkit.validate import probing
+from tests.support import buildkit, buildkit_json
+from tests.support.sources import write_tree
+from tests.support.torch_environments import (
+    statuses,
+    subject_with,
+    torch_in_name_only,
+    undo_patch,
+    unpacked,
+    venv,
+)
+
+KERNELS = "flash_attn/flash_attn_triton_amd"
+
+
+@pytest.fixture
+def site(flash_build, tmp_path):
+    return unpacked(flash_build, tmp_path / "site")
+
+
+@pytest.fixture
+def probe(flash_build, site):
+    """Runs some checks on what `site` then holds."""
+
+    def run(*names, target=""):
+        subject, environment = subject_with(flash_build, site), read_environment(sys.executable)
+        lent = ["einops", f"triton=={checks.GOOD_TRITON}"]
+        return list(probing.probe(subject, environment, "flash_attn_probe.py", names, lent, target))
+
+    return run
+
+
+def test_with_a_cpu_torch_the_kernels_compile_and_give_torchs_results(flash_build):
+    assert statuses(flash_build) == {
+        **dict.fromkeys(["files", "import", "interpreter", "compile", "shared-memory"], "passed"),
+        "gpu": "skipped",
+    }
+    assert flash_build["validation"]["verdict"] == "not-run-on-gpu"
+    assert flash_build["toolchain"] is None
+    assert flash_build["source"]["version"] == "2.8.3.post2"
+
+
+def test_it_installs_from_the_index_and_brings_no_torch(flash_build, install_from_index):
+    installed = install_from_index(flash_build).glob("*.dist-info")
+    assert {path.name.partition("-")[0] for path in installed} == {"flash_attn", "einops"}
+
+
+def test_triton_3_5_imports_it_but_fails_for_gfx906_and_a_good_version_is_named():
+    arguments = ["--arch", "gfx906", "--python", sys.executable, "--triton", "3.5.1"]
+    build = buildkit_json("flash-attn", *arguments, status=7)
+    found = {check["name"]: check for check in build["validation"]["checks"]}
+    assert "Triton 3.5.1" in found["import"]["detail"]
+    assert found["import"]["status"] == found["interpreter"]["status"] == "passed"
+    assert found["compile"]["status"] == "failed"
+    assert "Not tried" not in found["compile"]["detail"]
+    assert "Triton 3.9.0 works" in found["compile"]["detail"]
+
+
+def test_without_a_torch_the_checks_are_skipped_with_the_reason(tmp_path):
+    venv(tmp_path / "empty")
+    build = buildkit_json("flash-attn", "--arch", "gfx908", "--python", tmp_path / "empty")
+    assert statuses(build) == {"files": "passed", "import": "skipped", "gpu": "skipped"}
+    assert "no torch to import" in build["validation"]["checks"][1]["detail"]
+
+
+def test_a_triton_known_to_fail_does_so_even_where_torch_does_not_import(tmp_path):
+    python = torch_in_name_only(tmp_path / "env", "2.9.1+rocm6.3", hip="6.3.4", triton="3.5.1")
+    build = buildkit_json("flash-attn", "--arch", "gfx906", "--python", python, status=7)
+    _, imported, compiled, _ = build["validation"]["checks"]
+    assert (imported["status"], compiled["status"]) == ("skipped", "failed")
+    assert "no libtorch" in imported["detail"]
+    assert "Triton 3.9.0 works" in compiled["detail"]
+
+
+def test_without_its_patch_setup_py_needs_torch(flash_build, tmp_path):
+    plan = buildkit_json("flash-attn", "--arch", "gfx908", "--dry-run")
+    tree = entries.get(plan["components"][0]["key"]).path
+    write_tree(tmp_path, {"setup.py": (tree / "setup.py").read_text()})
+    assert "\nimport torch\n" not in (tmp_path / "setup.py").read_text()
+    undo_patch("flash-attn/0001-build-without-torch.patch", tmp_path)
+    folders = (entries.root().parent / "build-environments").glob("*/lib/*/site-packages/psutil")
+    python = next(folders).parents[3] / "bin/python"
+    result = subprocess.run([python, "setup.py", "--version"], cwd=tmp_path, capture_output=True)
+    assert b"No module named 'torch'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("patch", "error"),
+    [
+        ("0002-triton-by-default.patch", "No module named 'flash_attn_2_cuda'"),
+        ("0003-autotune-keys.patch", "not kernel arguments"),
+    ],
+)
+def test_without_its_patch_the_import_fails(site, probe, patch, error):
+    undo_patch(f"flash-attn/{patch}", site)
+    (check,) = probe("import")
+    assert check.status == "failed"
+    assert error in check.detail
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "result"),
+    [
+        ("fwd_prefill.py", "acc = acc * alpha[:, None]", "acc = acc * 1.0", "output"),
+        ("bwd_prefill_split.py", "dq *= sm_scale", "dq *= sm_scale * 1.02", "dq"),
+    ],
+)
+def test_a_broken_kernel_fails(site, probe, file, right, wrong, result):
+    path = site / KERNELS / file
+    assert right in path.read_text()
+    path.write_text(path.read_text().replace(right, wrong))
+    (check,) = probe("interpreter")
+    assert check.status == "failed"
+    assert f"{result} differs from torch's" in check.detail
+
+
+def test_kernels_that_need_more_shared_memory_than_the_card_has_fail(probe):
+    compiled, memory = probe("compile", "shared-memory", target="gfx908:64:4096")
+    assert (compiled.status, memory.status) == ("passed", "failed")
+    assert memory.detail.endswith("and gfx908 has 4,096.")
+
+
+def test_a_crash_is_a_failure(site, probe):
+    (site / "flash_attn/__init__.py").write_text("import os; os._exit(134)")
+    (check,) = probe("import", "interpreter")
+    assert (check.name, check.status) == ("import", "failed")
+    assert "status 134" in check.detail
+
+
+def test_a_cpu_torch_beside_a_card_proves_no_gpu(probe):
+    (check,) = probe("attention", target="gfx908")
+    assert (check.status, check.on_gpu) == ("skipped", False)
+    assert "not a ROCm build" in check.detail
+
+
+def test_the_gpu_comparison_holds_through_the_public_function_in_the_interpreter(site, probe):
+    # The operators are then for CPU tensors, and the card is the CPU.
+    interface = site / "flash_attn/flash_attn_interface.py"
+    text = interface.read_text().replace('device_types="cuda"', 'device_types="cpu"')
+    interface.write_text(text)
+    with (site / "flash_attn/__init__.py").open("a") as module:
+        module.write("\nimport harness\nharness.gpu = lambda arch: 'cpu'\n")
+    *_, check = probe("interpreter", "attention", target="the CPU")
+    assert check.status == "passed", check.detail
+
+
+def step_of(*arguments):
+    plan = buildkit_json("flash-attn", "--dry-run", *arguments)
+    return next(each["inputs"] for each in plan["components"] if each["name"] == "package")
+
+
+def test_auto_takes_composable_kernel_only_for_its_cards_and_a_rocm_torch(tmp_path):
+    python = torch_in_name_only(tmp_path / "env", "2.9.1+rocm6.4", hip="6.4.43484")
+    ck = step_of("--arch", "gfx942,gfx90a", "--python", python, "--toolchain", "debian")
+    assert ck["step"] == "TorchExtension"
+    assert ck["variables"]["GPU_ARCHS"] == "gfx90a;gfx942"
+    assert str(tmp_path) not in str(ck)
+    others = [
+        step_of("--arch", "gfx908,gfx90a", "--python", python),
+        step_of("--arch", "gfx90a", "--torch-rocm", "6.4"),
+    ]
+    assert [step["step"] for step in others] == ["Pep517Build"] * 2
+    for step in (ck, *others):
+        assert step["variables"]["FLASH_ATTENTION_FORCE_BUILD"] == "TRUE"  # no download
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--arch", "gfx908", "--backend", "ck"], "accepts only gfx90a, gfx942, gfx950"),
+        (["--arch", "gfx90a", "--backend", "ck", "--python", sys.executable], "the CPU build"),
+        (["--arch", "gfx908", "--backend", "tritn"], "Did you mean triton?"),
+        (["--arch", "gfx908", "--triton", "3.9 torch"], "not a version of Triton"),
+        (["--arch", "gfx908", "-D", "A=1"], "not built with CMake"),
+    ],
+)
+def test_a_wrong_call_is_refused(arguments, message):
+    assert message in buildkit("flash-attn", "--dry-run", *arguments, status=2).stderr

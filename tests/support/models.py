@@ -1,0 +1,26 @@
+"""Real models, converted with llama.cpp's own script."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from buildkit.sources.resolve import resolve
+from buildkit.support import files
+
+
+def convert(name, destination, home):
+    from buildkit_recipes.llama import UPSTREAM, VENDORED
+    from huggingface_hub import snapshot_download
+
+    weights = snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"])
+    with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BUILDKIT_HOME", str(home))
+        tree = Path(scratch) / "tree"
+        resolve(UPSTREAM, ref=None, pr=None, source=None).copy_to(tree)
+        script = tree / VENDORED / "convert_hf_to_gguf.py"
+        with files.atomically(destination) as draft:
+            command = [sys.executable, script, weights, "--outtype", "q8_0", "--outfile", draft]
+            subprocess.run(command, check=True)

@@ -1,0 +1,90 @@
+"""A real sshd on loopback. Its sessions have a shell and coreutils on PATH, and nothing else."""
+
+import getpass
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.support.stand_in_card import free_port, wait_for_port
+
+
+@dataclass
+class Box:
+    folder: Path
+    server: subprocess.Popen
+    name = "box"
+
+    @property
+    def path(self):
+        """A PATH on which ssh reads the box's config in place of the user's."""
+        return f"{self.folder / 'client'}:{os.environ['PATH']}"
+
+    @property
+    def kfd(self):
+        return self.folder / "kfd"
+
+    def objects(self):
+        return set((self.folder / "cache").glob("buildkit/*/objects/[0-9a-f]*"))
+
+    def drop_connections(self):
+        for session in psutil.Process(self.server.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if session.name().startswith("sshd"):
+                    session.kill()
+
+
+@contextmanager
+def running(folder):
+    port = free_port()
+    for key in ("host", "user"):
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True
+        )
+    _link_coreutils(folder / "bin")
+    (folder / "login").write_text(
+        f"echo Welcome; echo 'You have mail' >&2\n"
+        f"export PATH={folder}/bin XDG_CACHE_HOME={folder}/cache BUILDKIT_KFD_NODES={folder}/kfd\n"
+        'eval "exec $SSH_ORIGINAL_COMMAND"\n'
+    )
+    (folder / "sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
+        f"AuthorizedKeysFile {folder}/user.pub\nForceCommand /bin/sh {folder}/login\n"
+        f"PermitUserRC no\nSetEnv HOME={folder}\n"
+    )
+    (folder / "known_hosts").write_text(f"box {(folder / 'host.pub').read_text()}")
+    (folder / "ssh_config").write_text(
+        f"Host box\nHostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\nHostKeyAlias box\n"
+        f"IdentityFile {folder}/user\nIdentitiesOnly yes\nIdentityAgent none\n"
+        f"UserKnownHostsFile {folder}/known_hosts\n"
+    )
+    (folder / "client").mkdir()
+    wrapper = folder / "client/ssh"
+    wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {folder}/ssh_config "$@"\n')
+    wrapper.chmod(0o755)
+    if os.geteuid() == 0:
+        Path("/run/sshd").mkdir(exist_ok=True)
+    command = ["/usr/sbin/sshd", "-D", "-f", folder / "sshd_config", "-E", folder / "sshd.log"]
+    with subprocess.Popen(command) as server:
+        box = Box(folder, server)
+        try:
+            wait_for_port(port, server)
+            yield box
+        finally:
+            if server.poll() is None:
+                box.drop_connections()
+            server.kill()
+            server.wait()
+            shutil.rmtree(folder / "cache", ignore_errors=True)
+
+
+def _link_coreutils(folder):
+    folder.mkdir()
+    listed = subprocess.check_output(["dpkg", "-L", "coreutils"], text=True).split()
+    for program in (Path("/bin/sh"), *map(Path, listed)):
+        if program.parent.name == "bin" and not (folder / program.name).exists():
+            (folder / program.name).symlink_to(program)

@@ -1,0 +1,154 @@
+import csv
+import gzip
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from buildkit.errors import InputError
+from buildkit.features.doctor import explain, signatures
+from buildkit.features.doctor.explain import explain_file, explain_text, for_people
+
+LOGS = tomllib.loads(Path(__file__).with_name("logs.toml").read_text())
+FAILURES = [(name, log, named) for name, rows in LOGS["failures"].items() for log, *named in rows]
+TENSILE = "rocBLAS error: Cannot read /r/TensileLibrary.dat: Illegal seek for GPU arch : gfx1151"
+
+# How other programs pass a log on.
+DRESSES = {
+    "plain": lambda log: log,
+    "pip": lambda log: re.sub("(?m)^", "      ", log),
+    "docker": lambda log: re.sub("(?m)^", "#12 48.07 ", log),
+    "timestamps": lambda log: re.sub("(?m)^", "2026-03-01T10:00:00.1234567Z ", log),
+    "dmesg": lambda log: re.sub("(?m)^", "[   12.345678] ", log),
+    "colour": lambda log: re.sub(r"\S+", "\x1b[1;31m\\g<0>\x1b[0m\x1b[K", log),
+    "crlf": lambda log: log.replace("\n", "\r\n"),
+}
+
+# Reported failures that buildkit calls by another name. Two printed no error.
+REPORTED_AS = {
+    "bar-above-4g": "bar-unassigned",
+    "cmath-not-found": "libstdcxx-headers-missing",
+    "fp8-type-rocm62": "fp8-type-missing",
+    "hip-config-hipcc-absent": "rocm-file-absent",
+    "hip-lang-missing-sdk-core": "hip-lang-missing",
+    "hipblas-config-missing": "rocm-package-missing",
+    "igpu-segfault": None,
+    "invalid-device-function-target": "invalid-device-function",
+    "lcp-pip-skips-rebuild": "pip-skips-rebuild",
+    "libhipblas-not-on-path": "library-not-found",
+    "libxml2-so-2": "libxml2-soname",
+    "multi-gpu-gibberish": None,
+    "no-code-object-gfx1152": "no-code-object",
+    "rocblas-solve-tri-gfx906": "rocblas-kernel-missing",
+    "rocm-init-failed": "no-rocm-device",
+    "rocminfo-ok-hip-no-device": "rocm-versions-mixed",
+    "rocsolver-no-gfx906": "no-code-object",
+    "tensile-missing-gfx906": "tensile-missing",
+    "torch-no-binary-for-gpu": "no-code-object",
+}
+
+
+def ids(findings):
+    return [finding.id for finding in findings]
+
+
+@pytest.mark.parametrize(("name", "log", "named"), FAILURES, ids=[row[0] for row in FAILURES])
+def test_a_failure_is_named_however_the_log_is_dressed(name, log, named):
+    for dress, dressed in DRESSES.items():
+        findings = explain_text(dressed(log))
+        assert ids(findings)[:1] == [name], dress
+        assert all(word in f"{findings[0].cause} {findings[0].fix}" for word in named), dress
+
+
+@pytest.mark.parametrize("log", LOGS["harmless"])
+def test_a_look_alike_gives_nothing(log):
+    assert [each for dressed in DRESSES.values() for each in explain_text(dressed(log))] == []
+
+
+def test_every_signature_has_an_example_and_names_only_what_exists():
+    names = {signature.id for signature in signatures.known()}
+    assert names == set(LOGS["failures"])
+    for signature in signatures.known():
+        assert set(signature.replaces) <= names
+        assert all(each.pattern.pattern for each in signature.unless)
+        fields = [set(each.pattern.groupindex) for each in signature.wordings]
+        details = [set(each.pattern.groupindex) for each in signature.details]
+        for field, fallback in re.findall(r"\{(\w+)(:?)", signature.cause + signature.fix):
+            assert field in (
+                set().union(*fields, *details) if fallback else set.intersection(*fields)
+            )
+
+
+def test_reported_failures(samples):
+    with (samples / "failures.tsv").open() as stream:
+        rows = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
+    assert rows
+    for row in rows:
+        for log in (row["error"], row["error"].replace(" | ", "\n")):
+            first = next(iter(ids(explain_text(log))), None)
+            assert first == REPORTED_AS.get(row["id"], row["id"])
+
+
+def test_real_output_of_healthy_runs_gives_nothing(samples):
+    found = {path.name: ids(explain_file(path)) for path in samples.glob("*/*")}
+    assert {name: each for name, each in found.items() if each} == {
+        "kfd-permission-denied.txt": ["kfd-permission"],
+        "wsl-cpu-only.txt": ["wsl-gpu-unsupported"],
+    }
+
+
+def test_the_root_cause_comes_before_earlier_symptoms_and_later_causes():
+    log = "The HIP compiler identification is unknown\ncannot find ROCm device library\n"
+    assert ids(explain_text(log * 3 + TENSILE)) == [
+        "device-libs-missing",
+        "tensile-missing",
+        "hip-compiler-broken",
+    ]
+
+
+@given(st.integers(-len(TENSILE) - 20, 20), st.sampled_from([0, explain.OVERLAP]))
+def test_a_message_is_read_whole_wherever_an_enormous_line_is_cut(monkeypatch, shift, early):
+    monkeypatch.setattr(explain, "CHUNK", 4 * explain.OVERLAP)
+    coloured = TENSILE.replace("gfx", "\x1b[1mgfx")
+    log = "x" * (explain.CHUNK - early + shift) + coloured + " y" * explain.CHUNK
+    (finding,) = explain_text(log)
+    assert "for gfx1151." in finding.cause
+    assert len(finding.evidence) <= 300
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings_do_not_matter(tmp_path, encoding):
+    (tmp_path / "log").write_bytes(f"démarrage\r\n{TENSILE}\r\n".encode(encoding))
+    assert explain_file(tmp_path / "log") == explain_text(TENSILE)
+
+
+@given(st.binary(max_size=200), st.binary(max_size=200))
+def test_any_bytes_around_a_message_do_no_harm(tmp_path, before, after):
+    (tmp_path / "log").write_bytes(b"log: %b\n%b\n%b" % (before, TENSILE.encode(), after))
+    assert explain_file(tmp_path / "log") == explain_text(TENSILE)
+
+
+def test_a_log_cannot_steer_the_terminal_or_the_template():
+    shown = for_people(
+        explain_text("\x07\x1b]0; One of GPU archs of [{0}\x9b] is invalid or not supported")
+    )
+    assert "cover {0}?." in shown
+    assert shown.replace("\n", "").isprintable()
+
+
+def test_a_gzipped_log_is_read_and_a_damaged_one_refused(tmp_path):
+    packed = gzip.compress(TENSILE.encode())
+    (tmp_path / "log.gz").write_bytes(packed)
+    assert ids(explain_file(tmp_path / "log.gz")) == ["tensile-missing"]
+    (tmp_path / "log.gz").write_bytes(packed[:-12])
+    with pytest.raises(InputError, match="Cannot unpack"):
+        explain_file(tmp_path / "log.gz")
+
+
+@pytest.mark.parametrize("name", ["absent", "."])
+def test_what_cannot_be_read_is_refused(tmp_path, name):
+    with pytest.raises(InputError, match="Cannot read the log"):
+        explain_file(tmp_path / name)

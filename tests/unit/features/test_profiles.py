@@ -1,0 +1,117 @@
+"""Naming profiles, and moving their links by hand."""
+
+from datetime import timedelta
+
+import pytest
+
+from buildkit.errors import CheckError, InputError, StoreError
+from buildkit.features.upgrade import profiles
+from buildkit.store import entries, links, upkeep
+from tests.support.stored import stored_build
+
+
+@pytest.fixture
+def keys():
+    return [stored_build(letter) for letter in "abc"]
+
+
+def pair(profile="default"):
+    found = links.read(profile)
+    return found.current, found.previous
+
+
+def test_use_and_rollback_need_no_config(keys, home):
+    a, b, _ = keys
+    with pytest.raises(InputError, match="no earlier build"):
+        profiles.rollback()
+    for key in (a, b[:6].upper(), b):
+        profiles.use(key)
+    assert pair() == (b, a)
+    assert (home / "profiles/default/current/bin/program").read_text() == b
+    assert (profiles.rollback().current, pair()) == (a, (a, b))
+    assert (profiles.rollback().current, pair()) == (b, (b, a))
+
+
+def test_gc_spares_the_current_and_the_previous_build_and_no_older_one(keys):
+    for key in keys:
+        profiles.use(key)
+    assert upkeep.collect(timedelta(0)).keys == keys[:1]
+    with pytest.raises(InputError, match="A profile uses"):
+        upkeep.remove(keys[1])
+
+
+def test_links_survive_a_move_of_the_home(keys, home, monkeypatch):
+    profiles.use(keys[0])
+    monkeypatch.setenv("BUILDKIT_HOME", str(home.rename(home.with_name("moved"))))
+    assert (links.read("default").path / "bin/program").read_text() == keys[0]
+
+
+def test_a_failed_build_needs_force_but_a_rollback_does_not(keys):
+    failed = stored_build("d", verdict="failed")
+    with pytest.raises(CheckError, match="--force"):
+        profiles.use(failed)
+    profiles.use(failed, force=True)
+    profiles.use(keys[0])
+    assert profiles.rollback().current == failed
+
+
+def test_nothing_moves_to_a_damaged_build_or_another_recipe(keys):
+    a, b, _ = keys
+    profiles.use(a)
+    profiles.use(b)
+    (entries.folder(a) / "files/bin/program").unlink()
+    for move in (profiles.rollback, lambda: profiles.use(a, force=True)):
+        with pytest.raises(StoreError, match="lost files"):
+            move()
+    with pytest.raises(InputError, match="holds llama"):
+        profiles.use(stored_build("d", recipe="whisper"))
+    assert pair() == (b, a)
+
+
+def test_a_link_that_the_user_made_is_not_replaced(keys, home, tmp_path):
+    link = home / "profiles/default/current"
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tmp_path)
+    with pytest.raises(StoreError, match="not a link into"):
+        profiles.use(keys[0])
+    assert link.readlink() == tmp_path
+
+
+@pytest.mark.parametrize(
+    ("tables", "typed", "meant"),
+    [
+        ([], None, "default"),
+        (["chat"], None, "chat"),
+        (["chat", "default"], None, "default"),
+        (["Chat", "code"], "CHAT", "Chat"),
+        (["Chat", "chat"], "chat", "chat"),
+    ],
+)
+def test_the_profile_that_is_meant(home, tables, typed, meant):
+    (home / "buildkit.toml").write_text("".join(f"[profiles.{name}]\n" for name in tables))
+    assert profiles.chosen(typed) == meant
+
+
+@pytest.mark.parametrize(
+    ("content", "typed", "message"),
+    [
+        ("[profiles.chat]\n[profiles.code]", None, "Name one of: chat, code"),
+        ("[profiles.chat]", "caht", "Did you mean chat"),
+        ("", "../store", "no profile named"),
+        ('[profiles."../store"]', None, "cannot name a profile"),
+        ('[profiles.chat]\nref = ["a", "b"]', None, "wrong value for profiles.chat.ref"),
+        ("[profiles.chat]\nmodle = 'x'", None, "Did you mean model"),
+    ],
+)
+def test_unclear_profiles_are_refused(home, content, typed, message):
+    (home / "buildkit.toml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        profiles.chosen(typed)
+
+
+def test_a_profile_stands_for_its_build(keys, home):
+    (home / "buildkit.toml").write_text("[profiles.next]\n[profiles.stable]")
+    profiles.use(keys[0], "next")
+    with pytest.raises(InputError, match="no build yet"):
+        profiles.use("stable", "next")
+    assert profiles.use("next", "stable").current == keys[0]
