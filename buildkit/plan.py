@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from buildkit.errors import StoreError
+from buildkit.request import Request
 from buildkit.sources.model import Source
 from buildkit.sources.patches import Patch
 from buildkit.store import entries
@@ -63,6 +64,8 @@ class Plan:
     wheels: tuple[Component, ...] = ()
     """Each holds one wheel. The recipe's own comes first."""
     notes: tuple[str, ...] = ()
+    request: Request | None = None
+    """What it answers."""
 
     @property
     def key(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Component, Plan
@@ -14,6 +15,7 @@ from buildkit.steps.runtime import ROCM_LIBRARIES, Runtime
 from buildkit.steps.tree import Licences, PatchedTree
 from buildkit.toolchain.choose import choose
 from buildkit.toolchain.model import Toolchain
+from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.model import Checker
 
 
@@ -50,6 +52,20 @@ def parse_options(words: Iterable[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
+class Image:
+    """How `stack docker` puts a build's server into a container."""
+
+    program: str
+    base: str
+    dockerfile: Path
+    """A Jinja template, which is given `base` and `targets`."""
+    serving: Callable[[Path], tuple[Path, str, list[str]]]
+    """For a model or a folder of them: what to mount, where, and the server's arguments."""
+    listening: Callable[[str | None, int], list[str]]
+    """The server's arguments for a port, and for an address other than the image's own."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
     summary: str
@@ -57,6 +73,10 @@ class Recipe:
     plan: Callable[["Context"], Plan]
     checks: tuple[Checker, ...] = ()
     options: Mapping[str, Option] = field(default_factory=dict)
+    patches: Path | None = None
+    """The folder of the recipe's own patches, if it does not ship with buildkit."""
+    benchmark: type[Benchmark] | None = None
+    image: Image | None = None
 
     def chosen_options(self, given: Mapping[str, str]) -> dict[str, str]:
         chosen = {name: option.default for name, option in self.options.items()}
@@ -80,6 +100,7 @@ class Context:
     source: Source
     options: Mapping[str, str]
     user_patches: tuple[patches.Patch, ...]
+    patch_folder: Path | None = None
 
     @property
     def must_use(self) -> tuple[str, ...]:
@@ -92,8 +113,8 @@ class Context:
 
     def tree(self, subfolder: str = "", *, for_host: bool = False) -> Component:
         """The patched source. `for_host` leaves out the patches for particular targets."""
-        targets = () if for_host else self.targets
-        ours = patches.builtin(self.request.recipe, self.source.version, targets)
+        shelf = self.patch_folder or patches.shipped(self.request.recipe)
+        ours = patches.fitting(shelf, self.source.version, () if for_host else self.targets)
         return Component("source", PatchedTree(self.source, (*ours, *self.user_patches), subfolder))
 
     def knowing(self, facts: Mapping[str, str]) -> "Context":

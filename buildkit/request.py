@@ -1,11 +1,14 @@
 """What the user asks for, before anything has been looked up."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from buildkit.errors import InputError
+from buildkit.support.download import redacted
 
 _DEFINE = re.compile(r"(?:-D\s*)?([A-Za-z_][\w.+-]*)(?::[A-Za-z]+)?=(.*)", re.DOTALL)
 _SET_BY_FLAG = {
@@ -32,6 +35,21 @@ class Request:
     wheels: bool = True
     options: Mapping[str, str] = field(default_factory=dict)
     """The recipe's own."""
+
+    def to_json(self) -> dict[str, Any]:
+        """In a form that means the same from any folder, and holds no credentials."""
+        source = self.source
+        if source:
+            local = Path(os.path.expanduser(source))  # noqa: PTH111 (it never raises)
+            source = str(local.absolute()) if os.path.lexists(local) else redacted(source)
+        options = {name: redacted(value) for name, value in self.options.items()}
+        patches = [str(path.absolute()) for path in self.patches]
+        return asdict(self) | {"source": source, "options": options, "patches": patches}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Request":
+        lists = {"arch": tuple(document["arch"]), "patches": tuple(map(Path, document["patches"]))}
+        return cls(**{**document, **lists})
 
 
 def parse_defines(words: Iterable[str]) -> dict[str, str]:

@@ -1,11 +1,18 @@
 """What the projects built on ggml have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.recipe import Option
+from buildkit.plan import Component, Plan
+from buildkit.recipe import RUNTIME_OPTION, Context, Option
 from buildkit.request import is_on, merged
+from buildkit.steps.batched_cmake import BatchedBuild
+from buildkit.steps.batches import Rule
+from buildkit.steps.cmake import CMakeBuild
+from buildkit.validate import static
 
 CPU_OPTION = Option(
     "CPU back ends: x86-64-v2 and AVX2, this machine's, or all of ggml's.",
@@ -15,6 +22,18 @@ CPU_OPTION = Option(
 
 BACKENDS_IN_BIN = (("bin/libggml-base.so", "lib"), ("bin/libggml-*.so", "bin"))
 """ggml looks for its back ends beside the program."""
+
+OPTIONS = {"cpu": CPU_OPTION, "runtime": RUNTIME_OPTION}
+CHECKS = (static.code_objects("bin/libggml-hip.so"), static.libraries)
+
+# Small files that compile as one read HIP's headers only once.
+_BATCHES = (
+    Rule("alone", r".*/ggml-cuda/(binbcast|conv2d|ggml-cuda|mmvf|mmvq|sumrows)\.cu", 0),
+    Rule("ops", r".*/ggml-cuda/[^/]+", 8),
+    Rule("attention", r".*/fattn-(mma|tile)-[^/]+", 4),
+    Rule("products", r".*/mm[fq]-instance-[^/]+", 6),
+)
+UNGUARDED_HEADERS = ("ggml/src/ggml-cuda/fattn-mma-f16.cuh", "ggml/src/ggml-cuda/fattn-tile.cuh")
 
 _DEFAULTS = {
     "GGML_CCACHE": "OFF",  # buildkit sets up its own
@@ -38,6 +57,69 @@ _INSTRUCTION_SETS = {
     "GGML_AMX_INT8": "amx_int8",
     "GGML_AMX_TILE": "amx_tile",
 }
+
+
+@dataclass(frozen=True)
+class Split:
+    """Three builds of one tree, each keyed by its own inputs: a new card recompiles only `hip`."""
+
+    context: Context
+    hip: CMakeBuild
+    cpu: CMakeBuild
+    host: CMakeBuild
+
+    def batched(self) -> "Split":
+        """With the HIP back end's small files compiled together, except under `--plain`."""
+        if self.context.request.plain:
+            return self
+        hip = BatchedBuild(**vars(self.hip), rules=_BATCHES, unguarded_headers=UNGUARDED_HEADERS)
+        return replace(self, hip=hip)
+
+    def runtime(self, extra_libraries: Iterable[str] = ()) -> Component | None:
+        bundled = self.context.options["runtime"] == "bundled"
+        return self.context.runtime(self.hip.toolchain, extra_libraries) if bundled else None
+
+    def artifact(self, runtime: Component | None) -> Component:
+        builds = {"hip": self.hip, "cpu": self.cpu, "host": self.host}
+        parts = [*starmap(Component, builds.items()), self.context.licences(self.host.tree)]
+        parts += [runtime] if runtime else []
+        return self.context.artifact(self.hip.toolchain, parts, programs=True, options=OPTIONS)
+
+    def plan(self) -> Plan:
+        """The programs in a folder, with no wheels."""
+        return self.context.plan(self.hip.toolchain, self.artifact(self.runtime()))
+
+
+def split(
+    context: Context,
+    subfolder: str,
+    ours: Mapping[str, str],
+    goals: tuple[str, ...],
+    outputs: tuple[tuple[str, str], ...],
+) -> Split:
+    """`ours` are the project's CMake options, and `goals` and `outputs` those of its host code."""
+    chosen = options(ours, context.request.defines)
+    toolchain = context.toolchain(hip_at_least="6.3")
+    tree = context.tree(subfolder, for_host=True)
+    host = CMakeBuild(tree, toolchain, for_host(chosen), goals, outputs, subfolder=subfolder)
+    cpu_options, cpu_goals = cpu_backends(context.options["cpu"])
+    cpu = replace(
+        host,
+        options={**host.options, **cpu_options},
+        goals=cpu_goals,
+        outputs=(("bin/libggml-cpu*.so", "bin"),),
+    )
+    # This one is configured with every option, so it is where an unused one shows.
+    hip = replace(
+        host,
+        tree=context.tree(subfolder),
+        options=chosen | {"GGML_HIP": "ON"},
+        goals=("ggml-hip",),
+        outputs=(("bin/libggml-hip.so", "bin"),),
+        targets=context.targets,
+        must_use=context.must_use,
+    )
+    return Split(context, hip, cpu, host)
 
 
 def options(ours: Mapping[str, str], defines: Mapping[str, str]) -> dict[str, str]:

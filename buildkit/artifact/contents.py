@@ -7,14 +7,14 @@ from typing import NotRequired, TypedDict
 from buildkit.support import files
 
 
-class File(TypedDict):
+class Fingerprint(TypedDict):
     size: int
     sha256: NotRequired[str]
     executable: NotRequired[bool]
     link: NotRequired[str]
 
 
-Contents = dict[str, File]
+Contents = dict[str, Fingerprint]
 """By path, relative to the folder."""
 
 
@@ -36,7 +36,7 @@ def differences(folder: Path, contents: Contents, *, quick: bool = False) -> lis
     return found
 
 
-def _describe(path: Path) -> File:
+def _describe(path: Path) -> Fingerprint:
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
         return {"size": status.st_size, "link": str(path.readlink())}

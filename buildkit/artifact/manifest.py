@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from buildkit.artifact.contents import Contents
+from buildkit.errors import InputError
 from buildkit.support import files
 
 FORMAT = 1
@@ -41,3 +42,18 @@ def read(folder: Path) -> Manifest:
         return Manifest(**{field.name: record[field.name] for field in fields(Manifest)})
     except KeyError as error:
         raise files.DamagedRecordError(f"{path} lacks {error}.", "Build it again.") from error
+
+
+def require(folder: Path) -> Manifest:
+    """The manifest of a folder that the user named."""
+    try:
+        return read(folder)
+    except FileNotFoundError as error:
+        if (folder / "licences").is_dir():
+            raise files.DamagedRecordError(
+                f"{folder} has lost its {FILE_NAME}.", "Copy or build it again."
+            ) from error
+        raise InputError(
+            f"{folder} is not an artifact: it has no {FILE_NAME}.",
+            "Name a profile, a build from `buildkit cache list`, or a copy made with --out.",
+        ) from error

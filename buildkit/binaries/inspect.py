@@ -11,7 +11,7 @@ _RUNTIME_PACKAGE = "hip_buildkit_runtime"
 
 
 @dataclass(frozen=True)
-class File:
+class InspectedFile:
     path: str
     """Within the folder or archive."""
     kernels: dict[str, int]
@@ -26,7 +26,7 @@ class File:
 
 @dataclass(frozen=True)
 class Report:
-    files: tuple[File, ...]
+    files: tuple[InspectedFile, ...]
     """Only those with GPU code."""
 
     @property
@@ -58,7 +58,9 @@ def inspect(path: Path) -> Report:
             folder in runtimes or folder.name.startswith(_RUNTIME_PACKAGE) for folder in folders
         )
 
-    return Report(tuple(File(name, counts[name], is_runtime(name)) for name in sorted(counts)))
+    return Report(
+        tuple(InspectedFile(name, counts[name], is_runtime(name)) for name in sorted(counts))
+    )
 
 
 def _count_kernels(file: Region) -> dict[str, int]:

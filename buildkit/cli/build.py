@@ -1,29 +1,29 @@
-"""The commands that build."""
+"""`buildkit build`."""
 
 from typing import Annotated
 
 import typer
 
-from buildkit.cli.building import Flags, run, with_flags
+from buildkit.cli.building import Flags, PythonFlag, TorchRocmFlag, run, with_flags
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(with_flags(llama))
+    app.command()(with_flags(build))
 
 
-def llama(
+def build(
     flags: Flags,
-    cpu: Annotated[
-        str | None, typer.Option(help="CPU back ends: portable (the default), native or all.")
+    recipe: Annotated[str, typer.Argument(help="A name from `buildkit recipes`.")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="One of the recipe's own options."),
     ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(help="ROCm runtime: bundled (the default) or system.")
-    ] = None,
-    no_wheels: Annotated[bool, typer.Option("--no-wheels", help="Make no wheels.")] = False,
-    slim: Annotated[
-        bool, typer.Option("--slim", help="Drop other targets' GPU code from the runtime wheel.")
-    ] = False,
+    python: PythonFlag = None,
+    torch_rocm: TorchRocmFlag = None,
+    no_wheels: Annotated[bool, typer.Option("--no-wheels", help="Make no extra wheels.")] = False,
 ) -> None:
-    """Build llama.cpp with HIP, cache it and check it."""
-    options = {"cpu": cpu, "runtime": runtime, "slim": "yes" if slim else None}
-    run(flags.request("llama", options, wheels=not no_wheels), flags)
+    """Build any recipe, your own included."""
+    from buildkit.recipe import parse_options
+
+    given = {"python": python, "torch-rocm": torch_rocm, **parse_options(settings or ())}
+    run(flags.request(recipe, given, wheels=not no_wheels), flags)

@@ -20,6 +20,14 @@ if TYPE_CHECKING:
     from buildkit.validate.model import Validation
 
 
+PythonFlag = Annotated[
+    str | None, Option(metavar="PATH", help="The Python, or its venv, whose torch to fit.")
+]
+TorchRocmFlag = Annotated[
+    str | None, Option(metavar="V", help="The ROCm version of another machine's torch.")
+]
+
+
 @dataclass(frozen=True)
 class Flags:
     arch: Annotated[
@@ -91,30 +99,28 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def run(request: "Request", flags: Flags) -> None:
     from buildkit.artifact import export
-    from buildkit.engine import build, planning, validation
-    from buildkit.machines.runner import for_host
+    from buildkit.engine import pipeline, planning
+    from buildkit.engine.build import Builder
+    from buildkit.machines.hosts import for_host
 
     if flags.out:
         export.check_folder(flags.out)
     if flags.tar:
         export.check_tar(flags.tar)
     runner = for_host(flags.on)
-    plan = planning.make_plan(request, runner)
     if flags.dry_run:
-        _show_plan(plan, flags.as_json)
+        _show_plan(planning.make_plan(request, runner), flags.as_json)
         return
-    built = build.build(plan, flags.jobs, flags.scheduler)
-    checked = validation.validate_once(plan.key, request.options, runner)
-    if checked.verdict != "failed":
-        if flags.tar:
-            export.to_tar(built.path, flags.tar)
-        if flags.out:
-            export.to_folder(built.path, flags.out)
-            built = dataclasses.replace(built, path=flags.out.absolute())
-    if flags.require_gpu:
-        checked = checked.requiring_gpu()
-    _show_build(built, checked, flags)
-    verdict.exit_if_failed(checked)
+    builder = Builder(flags.jobs, flags.scheduler)
+    result = pipeline.run(request, runner, builder, require_gpu=flags.require_gpu)
+    built = result.built
+    if result.usable and flags.tar:
+        export.to_tar(built.path, flags.tar)
+    if result.usable and flags.out:
+        export.to_folder(built.path, flags.out)
+        built = dataclasses.replace(built, path=flags.out.absolute())
+    _show_build(built, result.validation, flags)
+    verdict.exit_if_failed(result.validation)
 
 
 def _summary(plan: "Plan") -> tuple[dict[str, Any], list[tuple[str, object]]]:

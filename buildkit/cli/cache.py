@@ -11,7 +11,7 @@ from buildkit.errors import StoreError
 if TYPE_CHECKING:
     from buildkit.store.upkeep import Removal
 
-Key = Annotated[str, typer.Argument(help="A key, or the start of one.")]
+Key = Annotated[str, typer.Argument(help="A profile, a folder, a key or its start.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -27,10 +27,10 @@ def list_entries(as_json: JsonFlag = False) -> None:
     from dataclasses import asdict
 
     from buildkit.store import builds, entries
+    from buildkit.validate import verdicts
 
     made: list[dict[str, Any]] = [
-        asdict(build) | {"verdict": builds.last_validation(build.key).get("verdict")}
-        for build in builds.all_builds()
+        asdict(build) | {"verdict": verdicts.of(build.key)} for build in builds.all_builds()
     ]
     stored = sorted(filter(None, map(entries.get, entries.stored_keys())), key=lambda e: e.created)
 
@@ -57,14 +57,16 @@ def show(key: Key, as_json: JsonFlag = False) -> None:
     """Show what an entry was made from."""
     from dataclasses import asdict
 
-    from buildkit.store import builds, entries
+    from buildkit.engine import naming
+    from buildkit.store import entries
+    from buildkit.validate import verdicts
 
-    key = entries.full_key(key)
+    key = naming.key(key)
     entry = entries.get(key)
     if not entry:
         raise StoreError(f"The entry {key} is damaged.", f"Run `buildkit cache remove {key}`.")
     document = asdict(entry) | {"path": str(entry.path), "size": entry.size}
-    document["verdict"] = builds.last_validation(key).get("verdict")
+    document["verdict"] = verdicts.of(key)
     brief = document | {"files": len(entry.files)}
     emit(document, as_json, lambda: json.dumps(brief, indent=2))
 
@@ -74,9 +76,10 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Check every stored file against its hash."""
+    from buildkit.engine import naming
     from buildkit.store import entries, upkeep
 
-    keys = [entries.full_key(key)] if key else entries.stored_keys()
+    keys = [naming.key(key)] if key else entries.stored_keys()
     damaged = upkeep.verify(keys)
     lines = [f"{key}: {problem}" for key, problems in damaged.items() for problem in problems]
     lines.append(f"{len(keys) - len(damaged)} of {len(keys)} entries are whole.")
@@ -105,9 +108,10 @@ def gc(
 
 def remove(key: Key, as_json: JsonFlag = False) -> None:
     """Remove an entry, and all that were made from it."""
-    from buildkit.store import entries, upkeep
+    from buildkit.engine import naming
+    from buildkit.store import upkeep
 
-    _report(upkeep.remove(entries.full_key(key)), "Removed", as_json)
+    _report(upkeep.remove(naming.key(key)), "Removed", as_json)
 
 
 def _report(removal: "Removal", verb: str, as_json: bool) -> None:

@@ -39,7 +39,7 @@ def compare(
     from dataclasses import asdict
 
     from buildkit.features.compare.builds import compare
-    from buildkit.machines.runner import for_host
+    from buildkit.machines.hosts import for_host
 
     runner = for_host(on) if measure or model is not None or on is not None else None
     found = compare(a, b, runner, model)

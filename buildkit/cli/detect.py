@@ -30,7 +30,7 @@ def detect(
     from dataclasses import asdict
 
     from buildkit.gpu.detect import detect
-    from buildkit.machines.runner import for_host
+    from buildkit.machines.hosts import for_host
 
     if rocminfo and on is not None:
         raise InputError("--rocminfo and --on each name a machine.", "Give one of the two.")

@@ -1,4 +1,4 @@
-"""`buildkit index` and `buildkit publish`."""
+"""`buildkit index`."""
 
 import shlex
 from pathlib import Path
@@ -28,7 +28,6 @@ def register(app: typer.Typer) -> None:
     for command in (build, add, yank, serve):
         index.command()(command)
     app.add_typer(index, name="index")
-    app.command()(publish)
 
 
 def build(
@@ -59,7 +58,7 @@ def add(
     from buildkit.features.index import update
 
     base = _base(folder, url)
-    added = update.add(folder, wheels, _targets(arch))
+    added = update.add(folder, wheels, targets_of(arch))
     document = _contents(folder, base) | {"added": [each.filename for each in added]}
     emit(document, as_json, lambda: "\n".join(_described(document)))
 
@@ -76,7 +75,7 @@ def yank(
     from buildkit.features.index import update
 
     why = None if undo else reason.strip() or "No reason was given."
-    changed = update.yank(folder, release, why, _targets(arch))
+    changed = update.yank(folder, release, why, targets_of(arch))
     verb = "Took back the yank of" if undo else "Yanked"
     lines = [f"{verb} {name} ({target})" for target, names in changed.items() for name in names]
     emit({"yanked": not undo, "files": changed}, as_json, lambda: "\n".join(lines))
@@ -101,41 +100,7 @@ def serve(
     server.serve(folder, host, port, server.login(user, password_file), ready)
 
 
-def publish(
-    keys: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY]...", help="Default: all good builds.")
-    ] = None,
-    url: Annotated[
-        str | None,
-        typer.Option("--url", "--repository-url", metavar="URL", help="The upload address."),
-    ] = None,
-    repository: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A section of ~/.pypirc.")
-    ] = None,
-    arch: Arch = None,
-    validated_only: ValidatedOnly = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Upload wheels to an index such as pypiserver or devpi.
-
-    The login comes from TWINE_USERNAME and TWINE_PASSWORD, ~/.pypirc or the keyring.
-    """
-    from dataclasses import asdict
-
-    from buildkit.features.index.publish import publish as upload
-
-    done = upload(
-        keys or (),
-        url=url,
-        repository=repository,
-        targets=_targets(arch),
-        validated_only=validated_only,
-    )
-    summary = f"{done.url}: {len(done.uploaded)} uploaded, {len(done.already_there)} already there."
-    emit(asdict(done), as_json, lambda: "\n".join([*map(str, done.left_out), summary]))
-
-
-def _targets(arch: list[str] | None) -> tuple[str, ...]:
+def targets_of(arch: list[str] | None) -> tuple[str, ...]:
     from buildkit.gpu import targets
 
     return targets.parse(arch) if arch else ()

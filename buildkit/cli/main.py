@@ -13,30 +13,10 @@ from typing import Annotated
 
 import typer
 
+from buildkit.cli import commands
 from buildkit.cli.terminal import Terminal
 from buildkit.errors import BuildkitError, StoreError
 from buildkit.support import progress
-
-# Each has `register(app)`. This is the order of `--help`.
-_COMMAND_MODULES = (
-    "build",
-    "recipes",
-    "detect",
-    "doctor",
-    "explain",
-    "toolchain",
-    "validate",
-    "inspect",
-    "compare",
-    "profiles",
-    "tune",
-    "report",
-    "index",
-    "run",
-    "sync",
-    "stack",
-    "cache",
-)
 
 
 def _show_version(wanted: bool) -> None:
@@ -57,8 +37,9 @@ def _options(
 
 
 def make_app(wanted: str | None = None) -> typer.Typer:
-    """All commands, or only as many as it takes to have the `wanted` one, which is quicker."""
+    """All commands, or only the `wanted` one, which is quicker."""
     app = typer.Typer(
+        cls=commands.Sectioned,
         callback=_options,
         no_args_is_help=True,
         add_completion=False,
@@ -66,11 +47,8 @@ def make_app(wanted: str | None = None) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in _COMMAND_MODULES:
-        import_module(f"buildkit.cli.{name}").register(app)
-        commands = app.registered_commands
-        if wanted in (each.name or getattr(each.callback, "__name__", "") for each in commands):
-            break
+    for name in [wanted] if wanted in commands.NAMES else commands.NAMES:
+        import_module(f"buildkit.cli.{name.replace('-', '_')}").register(app)
     return app
 
 

@@ -137,7 +137,7 @@ def env(
 
 
 def llama(
-    artifact: Annotated[str, Argument(help="A key, or an artifact's folder.")],
+    artifact: Annotated[str, Argument(help="A profile, a key or a build's folder.")],
     command: Command = None,
     model: Annotated[Path | None, Option(help="A GGUF, or a folder of them.")] = None,
     out: Annotated[Path, Option(help="The folder to write.")] = Path("buildkit-docker"),
@@ -151,12 +151,11 @@ def llama(
     as_json: JsonFlag = False,
 ) -> None:
     """A small llama-server image, from an artifact."""
-    from buildkit.engine.validation import locate
     from buildkit.features.stack import compose, images, server_image
 
     access = compose.Access(debugger, host_network, host_ipc, amd_runtime)
     choices = images.Choices(base, port, command or (), access)
-    _write(server_image.plan(locate(artifact), out, model, choices), force, as_json)
+    _write(server_image.plan(artifact, out, model, choices), force, as_json)
 
 
 def torch_image(

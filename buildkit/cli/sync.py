@@ -11,7 +11,7 @@ from buildkit.errors import BuildkitError, StoreError
 from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.features.sync import Outcome
+    from buildkit.features.sync import Synced
 
 _HEADING = ("Recipe", "Version", "Targets", "Result", "Verdict", "Key")
 
@@ -48,7 +48,7 @@ def sync(
     updated = None
     if not dry_run:
         try:
-            updated = _update_index(index)
+            updated = syncing.update_index(index)
         except BuildkitError as error:
             errors.append(("the index", error))
         except OSError as error:
@@ -61,17 +61,7 @@ def sync(
         raise typer.Exit(errors[0][1].exit_code)
 
 
-def _update_index(folder: Path | None) -> Path:
-    from buildkit.features.index import update
-    from buildkit.support import home
-
-    folder = folder.absolute() if folder else home.root() / "index"
-    for left_out in update.build(folder):
-        progress.note(str(left_out))
-    return folder
-
-
-def _described(outcome: "Outcome") -> dict[str, Any]:
+def _described(outcome: "Synced") -> dict[str, Any]:
     request, plan, built, error = outcome.request, outcome.plan, outcome.built, outcome.error
     return {
         "recipe": request.recipe,

@@ -54,10 +54,9 @@ def tune(
     as_json: JsonFlag = False,
 ) -> None:
     """Search for faster llama.cpp settings. Prints the llama-server line to use."""
-    from buildkit_recipes.llama.checks.settings import Workload
-
     from buildkit.features.tuning.tune import Rebuilds, tune
-    from buildkit.machines.runner import for_host
+    from buildkit.machines.hosts import for_host
+    from buildkit.validate.benchmark import Workload
 
     workload = Workload(prompt, generate, depth, _REPETITIONS)
     rebuilds = Rebuilds(variant or (), source, patch or (), jobs)
@@ -69,7 +68,7 @@ def _document(tuned: "Tuned") -> dict[str, Any]:
     from dataclasses import asdict
 
     def described(setup: "Setup") -> dict[str, Any]:
-        return {"variant": setup.variant or None, "flags": setup.settings.flags()}
+        return {"variant": setup.variant or None, "flags": setup.flags}
 
     findings = tuned.findings
     confirmation = findings.confirmation and described(findings.confirmation.setup) | {

@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 
 def validate(
-    artifact: Annotated[str, typer.Argument(help="A key, or an artifact's folder.")],
+    artifact: Annotated[str, typer.Argument(help="A profile, a key or a build's folder.")],
     on: verdict.On = None,
     model: Annotated[
         str | None, typer.Option(metavar="GGUF", help="Your own model. Default: a generated one.")
@@ -32,14 +32,11 @@ def validate(
 ) -> None:
     """Check an artifact, on a GPU if there is one."""
     from buildkit.engine import validation
-    from buildkit.machines import runner
+    from buildkit.machines.hosts import for_host
 
-    result = validation.validate(
-        validation.locate(artifact),
-        {"python": python} if python else {},
-        runner.for_host(on),
-        settings=validation.chosen_settings(model, all_ops),
-        baseline=None if against is None else validation.locate(against),
+    options = {"python": python} if python else {}
+    result = validation.validate_named(
+        artifact, options, for_host(on), model=model, all_ops=all_ops, against=against
     )
     if require_gpu:
         result = result.requiring_gpu()

@@ -30,10 +30,6 @@ class Built:
     """Whether any of it came from the shared store in this run."""
 
 
-def build(plan: Plan, parallel_jobs: int | None = None, scheduler: str | None = None) -> Built:
-    return Builder(parallel_jobs, scheduler).build(plan)
-
-
 class Builder:
     """The builds of one run. A component that fails, or a store that is down, is tried once."""
 
@@ -51,7 +47,8 @@ class Builder:
             artifact, *wheels = map(execute.stored, _goals(plan))
             wheel_keys = [wheel.key for wheel in wheels]
             version = plan.source.version
-            builds.record(plan.key, plan.recipe, version, list(plan.targets), wheel_keys)
+            request = plan.request.to_json() if plan.request else None
+            builds.record(plan.key, plan.recipe, version, list(plan.targets), wheel_keys, request)
         goals = {goal.key for goal in _goals(plan)}
         notes = [*plan.notes, *(note for entry in (artifact, *wheels) for note in entry.notes)]
         return Built(

@@ -7,7 +7,8 @@ from buildkit import config
 from buildkit.engine import recipes
 from buildkit.errors import ToolchainError
 from buildkit.gpu import targets
-from buildkit.machines.runner import LocalRunner, Runner
+from buildkit.machines.local import LocalRunner
+from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.recipe import Context
 from buildkit.request import Request
@@ -32,8 +33,9 @@ def make_plan(request: Request, runner: Runner | None = None) -> Plan:
         options=recipe.chosen_options(request.options),
         user_patches=tuple(patches.from_file(path) for path in request.patches),
         source=resolve(recipe.upstream, ref=request.ref, pr=request.pr, source=request.source),
+        patch_folder=recipe.patches,
     )
-    return recipe.plan(context)
+    return replace(recipe.plan(context), request=request)
 
 
 def _detected(runner: Runner) -> tuple[str, ...]:

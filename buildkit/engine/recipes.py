@@ -5,17 +5,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import wraps
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from buildkit import config
+from buildkit.artifact.manifest import Manifest
 from buildkit.config.paths import from_config
 from buildkit.errors import BuildkitError, InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.recipe import Context, Option, Recipe
 from buildkit.sources.model import Upstream
-from buildkit.support import progress, text
+from buildkit.support import files, progress, text
+from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.model import Check, Checker, Subject
 
 if TYPE_CHECKING:
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "buildkit.recipes"
 BUILT_IN = "built-in"
+_PACKAGE = "__init__.py"
 _OWN_PACKAGE = "buildkit_recipes."
 
 
@@ -45,6 +49,17 @@ def find(name: str) -> Recipe:
         advice = did_you_mean(name, [*_in_folder(), *installed])
         raise InputError(f"There is no recipe named {name!r}.", advice)
     return _load(wanted, installed[wanted])
+
+
+def benchmark_for(built: Manifest, otherwise: str) -> type[Benchmark]:
+    """`otherwise` is the user's next step if the build cannot be measured."""
+    benchmark = find(built.recipe).benchmark
+    if not benchmark:
+        raise InputError(f"{built.recipe} has no benchmark to measure a build with.", otherwise)
+    for program in benchmark.programs:
+        if f"bin/{program}" not in built.files:
+            raise InputError(f"{built.key} has no {program} to measure it with.", otherwise)
+    return benchmark
 
 
 def listing() -> list[Listed]:
@@ -79,11 +94,9 @@ def _in_folder() -> dict[str, Path]:
     except OSError as error:
         progress.note(f"Not using the recipes folder {folder}: {error.strerror}.")
         return {}
-    return {
-        _normal(path.stem): path
-        for path in paths
-        if path.suffix.lower() == ".py" and not path.name.startswith((".", "_"))
-    }
+    named = [path for path in paths if not path.name.startswith((".", "_"))]
+    packages = {_normal(p.name): p / _PACKAGE for p in named if os.path.isfile(p / _PACKAGE)}  # noqa: PTH113
+    return packages | {_normal(path.stem): path for path in named if path.suffix.lower() == ".py"}
 
 
 def _origin(place: "Path | EntryPoint") -> str:
@@ -114,8 +127,12 @@ def _load(name: str, place: "Path | EntryPoint") -> Recipe:
 
 
 def _run_file(path: Path) -> object:
-    module = ModuleType(f"buildkit_user_recipe_{path.stem}")
-    module.__file__ = str(path)
+    """Its folder is its package, so that `from . import helper` finds the modules beside it."""
+    package = ModuleType(f"buildkit_user_recipes_{files.digest(str(path.parent))[:12]}")
+    package.__path__ = [str(path.parent)]
+    module = ModuleType(f"{package.__name__}.recipe-{path.stem}")
+    module.__file__, module.__package__ = str(path), package.__name__
+    sys.modules.setdefault(package.__name__, package)
     sys.modules[module.__name__] = module  # dataclasses look for it there
     exec(compile(text.read(path, "recipe", limit_mb=1), path, "exec"), vars(module))
     return vars(module).get("RECIPE")
@@ -127,6 +144,8 @@ def _guarded(recipe: Recipe, origin: str) -> Recipe:
         raise TypeError("its upstream must be an Upstream")
     if not all(isinstance(option, Option) for option in recipe.options.values()):
         raise TypeError("each of its options must be an Option")
+    if recipe.patches and not recipe.patches.is_dir():
+        raise FileNotFoundError(f"its patches are not in {recipe.patches}")
 
     def plan(context: Context) -> Plan:
         with _blaming(recipe.name, origin):
@@ -137,6 +156,7 @@ def _guarded(recipe: Recipe, origin: str) -> Recipe:
             return made
 
     def guard(checker: Checker) -> Checker:
+        @wraps(checker)
         def check(subject: Subject) -> Iterator[Check]:
             with _blaming(recipe.name, origin):
                 yield from checker(subject)

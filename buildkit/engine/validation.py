@@ -4,39 +4,61 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from buildkit import config
 from buildkit.artifact import manifest
 from buildkit.config.validation import Validate
-from buildkit.engine import recipes
-from buildkit.errors import InputError
+from buildkit.engine import naming, recipes
 from buildkit.machines import cards
-from buildkit.machines.runner import LocalRunner, Runner
-from buildkit.store import builds, entries
+from buildkit.machines.local import LocalRunner
+from buildkit.machines.runner import Runner
+from buildkit.recipe import Recipe
+from buildkit.store import entries
 from buildkit.support import files, home, progress
-from buildkit.validate import static
-from buildkit.validate.model import Check, Subject, Validation, failed, skipped
+from buildkit.validate import static, verdicts
+from buildkit.validate.heat import TooHotError
+from buildkit.validate.model import (
+    NOTHING_TO_PROVE,
+    Check,
+    Subject,
+    Validation,
+    failed,
+    may_use_gpu,
+    skipped,
+)
+from buildkit.validate.verdicts import Record
+
+_NO_MANIFEST = Validation((failed("files", f"{manifest.FILE_NAME} is missing or damaged."),))
 
 
-def locate(artifact: str) -> Path:
-    """The folder of an artifact that the user named by folder or by key."""
-    path = Path(artifact).expanduser()
-    if path.is_dir():
-        return path.resolve()
-    if path.exists() or "/" in artifact:
-        raise InputError(f"{artifact} is not a folder.", "Name an artifact's folder, or its key.")
-    return entries.folder(entries.full_key(artifact)) / "files"
-
-
-def chosen_settings(model: str | None = None, all_ops: bool = False) -> Validate:
+def chosen_settings(
+    recipe: str, runner: Runner, model: str | None = None, all_ops: bool = False
+) -> Validate:
     """The `[validate]` table with flags on top. A wrong `model` is refused before any work."""
     settings = config.load().validate
     if model is not None:
-        from buildkit_recipes.llama.checks import models
-
-        settings = replace(settings, model=str(models.users(model)))
+        benchmark = recipes.find(recipe).benchmark
+        settings = replace(settings, model=benchmark.model(model, runner) if benchmark else model)
     return replace(settings, all_ops=all_ops or settings.all_ops)
+
+
+def validate_named(
+    name: str,
+    options: Mapping[str, str],
+    runner: Runner,
+    *,
+    model: str | None = None,
+    all_ops: bool = False,
+    against: str | None = None,
+) -> Validation:
+    """`validate`, on builds as the user names them."""
+    named = naming.build(name, folder_first=True)
+    baseline = None if against is None else naming.build(against, folder_first=True).folder
+    try:
+        settings = chosen_settings(named.manifest.recipe, runner, model, all_ops)
+    except files.DamagedRecordError:
+        return _NO_MANIFEST
+    return validate(named.folder, options, runner, settings=settings, baseline=baseline)
 
 
 def validate(
@@ -54,21 +76,23 @@ def validate(
     """
     runner, options = runner or LocalRunner(), options or {}
     try:
-        described = _manifest(folder)
+        described = manifest.require(folder)
     except files.DamagedRecordError:
-        return Validation((failed("files", f"{manifest.FILE_NAME} is missing or damaged."),))
+        return _NO_MANIFEST
     with progress.step("Checking the artifact's files"):
         intact = static.files_intact(Subject(folder, described, runner, ()))
     if intact.status == "failed":
         if folder.is_relative_to(entries.root()):  # a damaged copy says nothing of the original
-            builds.record_validation(described.key, Validation((intact,)).to_json())
+            verdicts.keep(described.key, Record(Validation((intact,))))
         return Validation((intact,))
-    with _on_cards(folder, runner, settings) as (subject, busy):
+    recipe = recipes.find(described.recipe)
+    uses_cards = any(map(may_use_gpu, recipe.checks)) or bool(baseline and recipe.benchmark)
+    with _on_cards(folder, runner, settings, claim=uses_cards) as (subject, busy):
         subject = replace(subject, options=options)
         if baseline:
             subject = replace(subject, baseline=beside(subject, baseline))
         with progress.step("Checking the artifact"):
-            validation = Validation((intact, *_checks(subject, busy)))
+            validation = Validation((intact, *_checks(recipe, subject, busy)))
     _record(subject, validation, was_busy=bool(busy))
     return validation
 
@@ -79,7 +103,8 @@ def validate_once(key: str, options: Mapping[str, str], runner: Runner | None = 
     Where that machine lacks the card, a verdict that was reached on the card elsewhere stands.
     """
     runner = runner or LocalRunner()
-    if builds.last_validation(key).get("of") != _circumstances(runner, options):
+    earlier = verdicts.last(key)
+    if not earlier or earlier.circumstances != _circumstances(runner, options):
         validation = validate(entries.folder(key) / "files", options, runner)
         if validation.verdict == "failed":
             return validation
@@ -103,16 +128,16 @@ def on_cards(
 
 def beside(subject: Subject, folder: Path) -> Subject:
     """Another artifact on the same cards, to compare with."""
-    return replace(subject, folder=folder, manifest=_manifest(folder), baseline=None)
+    return replace(subject, folder=folder, manifest=manifest.require(folder), baseline=None)
 
 
 @contextmanager
 def _on_cards(
-    folder: Path, runner: Runner, settings: Validate | None
+    folder: Path, runner: Runner, settings: Validate | None, *, claim: bool = True
 ) -> Iterator[tuple[Subject, tuple[str, ...]]]:
-    described = _manifest(folder)
+    described = manifest.require(folder)
     settings = settings or config.load().validate
-    gpus = cards.fitting(runner, described.targets)
+    gpus = cards.fitting(runner, described.targets) if claim else []
     with ExitStack() as stack:
         if gpus:
             machine = files.digest(runner.name)[:12]
@@ -120,54 +145,66 @@ def _on_cards(
         runner.log = home.folder("logs") / f"checks-{described.key}.log"
         runner.log.write_bytes(b"")  # `explain` must not find an earlier run's failure in it
         runner.place(folder)  # before the stop hook: copying can take minutes
-        claim = stack.enter_context(cards.claimed(runner, gpus, settings))
-        yield Subject(folder, described, runner, claim.free, settings=settings), claim.busy
+        found = stack.enter_context(cards.claimed(runner, gpus, settings))
+        yield Subject(folder, described, runner, found.free, settings=settings), found.busy
 
 
-def _manifest(folder: Path) -> manifest.Manifest:
-    try:
-        return manifest.read(folder)
-    except FileNotFoundError as error:
-        if (folder / "licences").is_dir():
-            raise files.DamagedRecordError(
-                f"{folder} has lost its {manifest.FILE_NAME}.", "Copy or build it again."
-            ) from error
-        raise InputError(
-            f"{folder} is not an artifact: it has no {manifest.FILE_NAME}.",
-            "Name the folder that a build printed, or a copy made with --out or --tar.",
-        ) from error
-
-
-def _checks(subject: Subject, busy: tuple[str, ...]) -> Iterator[Check]:
-    for checker in recipes.find(subject.manifest.recipe).checks:
-        yield from checker(subject)
+def _checks(recipe: Recipe, subject: Subject, busy: tuple[str, ...]) -> list[Check]:
+    checks = [check for checker in recipe.checks for check in checker(subject)]
     if busy:
         advice = "Stop what uses it, or set stop_hook and start_hook in buildkit.toml."
-        yield skipped("busy", " ".join([*busy, advice]))
-    elif not subject.gpus:
+        checks.append(skipped("busy", " ".join([*busy, advice])))
+    elif not cards.fitting(subject.runner, subject.manifest.targets):
         wanted, where = " or ".join(subject.manifest.targets), subject.runner.destination
-        yield skipped("gpu", f"No {wanted} GPU is {f'on {where}' if where else 'here'} to run on.")
+        place = f"on {where}" if where else "here"
+        checks.append(skipped("gpu", f"No {wanted} GPU is {place} to run on."))
+    elif not subject.gpus or all(c.status == "passed" and not c.on_gpu for c in checks):
+        checks.append(NOTHING_TO_PROVE)
+    if subject.baseline and not any(check.name == "gate" for check in checks):
+        return _with_gate(checks, recipe, subject, subject.baseline)
+    return checks
+
+
+def _with_gate(
+    checks: list[Check], recipe: Recipe, subject: Subject, baseline: Subject
+) -> list[Check]:
+    from buildkit.validate import gate
+
+    if not recipe.benchmark:
+        return [*checks, skipped("gate", f"{recipe.name} has no benchmark to compare speeds with.")]
+    if not subject.gpus:
+        return [*checks, skipped("gate", "It needs a GPU.")]
+    if any(check.status == "failed" for check in checks):
+        return [*checks, skipped("gate", "The other checks must pass first.")]
+    try:
+        with progress.step("Comparing its speed with the build in use"):
+            result = gate.check(recipe.benchmark, subject, baseline)
+        if result.status != "failed":
+            return [*checks, result]
+    except TooHotError as error:
+        result = skipped("gate", f"{error.cause} {error.next_step}")
+    # A build that may be slower has not proven itself.
+    return [*(check for check in checks if check.name != "gpu"), result]
 
 
 def _record(subject: Subject, validation: Validation, was_busy: bool) -> None:
     from buildkit.validate import history
 
-    key, document = subject.manifest.key, validation.to_json()
+    key = subject.manifest.key
     failed_on_card = bool(subject.gpus) and validation.verdict == "failed"
     earlier = _recorded(key)
     stands = earlier.on_gpu and not (validation.on_gpu or failed_on_card)
-    record: dict[str, Any] = earlier.to_json() if stands else dict(document)
     # After a failure, or with a card that was busy or hot, the next build tries again.
-    could_do_more = (was_busy or subject.gpus) and not validation.on_gpu
-    if validation.verdict != "failed" and not could_do_more:
-        record["of"] = _circumstances(subject.runner, subject.options)
-    builds.record_validation(key, record)
-    history.add_outcome(history.Outcome(key, subject.runner.name, **document))
+    is_all = validation.on_gpu or NOTHING_TO_PROVE in validation.checks
+    settled = validation.verdict != "failed" and (is_all or not (was_busy or subject.gpus))
+    circumstances = _circumstances(subject.runner, subject.options) if settled else None
+    verdicts.keep(key, Record(earlier if stands else validation, circumstances))
+    history.add_outcome(history.Outcome(key, subject.runner.name, validation))
 
 
 def _recorded(key: str) -> Validation:
-    checks = builds.last_validation(key).get("checks", ())
-    return Validation(tuple(Check(**check) for check in checks))
+    record = verdicts.last(key)
+    return record.validation if record else Validation(())
 
 
 def _circumstances(runner: Runner, options: Mapping[str, str]) -> str:

@@ -3,21 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from buildkit.engine import planning, validation
+from buildkit.engine import pipeline, planning
 from buildkit.engine.build import Builder, Built
 from buildkit.errors import BuildkitError, CheckError, StoreError
+from buildkit.features.index import update
 from buildkit.plan import Plan
 from buildkit.request import Request
-from buildkit.support import progress
+from buildkit.support import home, progress
 from buildkit.validate.model import Validation
 
 Status = Literal["planned", "stored", "fetched", "built", "failed"]
 
 
 @dataclass
-class Outcome:
+class Synced:
     """How far one request got."""
 
     request: Request
@@ -37,8 +39,8 @@ class Outcome:
         return "fetched" if self.built.fetched else "stored"
 
 
-def planned(requests: Sequence[Request]) -> list[Outcome]:
-    outcomes = [Outcome(request) for request in requests]
+def planned(requests: Sequence[Request]) -> list[Synced]:
+    outcomes = [Synced(request) for request in requests]
     for outcome in outcomes:
         with _noting_failure(outcome):
             outcome.plan = planning.make_plan(outcome.request)
@@ -47,7 +49,7 @@ def planned(requests: Sequence[Request]) -> list[Outcome]:
 
 def sync(
     requests: Sequence[Request], parallel_jobs: int | None = None, scheduler: str | None = None
-) -> list[Outcome]:
+) -> list[Synced]:
     outcomes = planned(requests)
     builder = Builder(parallel_jobs, scheduler)
     builder.spread([outcome.plan for outcome in outcomes if outcome.plan])
@@ -55,11 +57,18 @@ def sync(
         if plan := outcome.plan:
             progress.note(f"{plan.recipe} {plan.source.version} for {', '.join(plan.targets)}")
             with _noting_failure(outcome):
-                outcome.built = builder.build(plan)
+                checked = pipeline.run(plan, builder=builder)
+                outcome.built, outcome.validation = checked.built, checked.validation
                 builder.publish(plan)  # it may have been stored before there was a shared store
-                outcome.validation = validation.validate_once(plan.key, outcome.request.options)
                 _require_pass(outcome.validation, plan)
     return outcomes
+
+
+def update_index(folder: Path | None) -> Path:
+    folder = folder.absolute() if folder else home.root() / "index"
+    for left_out in update.build(folder):
+        progress.note(str(left_out))
+    return folder
 
 
 def _require_pass(checked: Validation, plan: Plan) -> None:
@@ -72,7 +81,7 @@ def _require_pass(checked: Validation, plan: Plan) -> None:
 
 
 @contextmanager
-def _noting_failure(outcome: Outcome) -> Iterator[None]:
+def _noting_failure(outcome: Synced) -> Iterator[None]:
     try:
         yield
     except BuildkitError as error:

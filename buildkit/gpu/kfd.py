@@ -7,7 +7,6 @@ from pathlib import Path
 
 from buildkit.gpu import targets
 from buildkit.gpu.model import Gpu, pci_address
-from buildkit.support import text
 
 NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 _PROPERTY = re.compile(r"^[ \t]*(\w+)[ \t]+([0-9]{1,20})[ \t]*$", re.MULTILINE)
@@ -29,7 +28,7 @@ def parse(nodes: Iterable[str]) -> list[Gpu]:
 
 def _properties(node: Path) -> str:
     try:
-        return text.decode((node / "properties").read_bytes())
+        return (node / "properties").read_text(errors="replace")
     except OSError:  # a container may not read a GPU that it was not given; ROCr skips it too
         return ""
 

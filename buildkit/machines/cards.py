@@ -13,7 +13,6 @@ from buildkit.gpu import targets as gpu_targets
 from buildkit.gpu.model import Gpu
 from buildkit.machines.runner import Runner
 from buildkit.support import progress
-from buildkit.validate.model import how_it_ended
 
 _SECONDS_TO_SETTLE = 1  # the load that a card reports lags behind its work
 _SECONDS_TO_BE_FREED = 20
@@ -53,7 +52,7 @@ def claimed(runner: Runner, gpus: Sequence[Gpu], settings: Validate) -> Iterator
             result = runner.run_hook(stop, timeout=settings.time_limit)
             if not result.ok:
                 raise CheckError(
-                    f"The stop hook `{shlex.join(stop)}` {how_it_ended(result)}",
+                    f"The stop hook `{shlex.join(stop)}` {result.how_it_ended()}",
                     "Correct stop_hook in buildkit.toml, or free the card by hand.",
                 )
             claim = _settled(runner, gpus, _SECONDS_TO_BE_FREED)
@@ -83,7 +82,7 @@ def _start_again(runner: Runner, settings: Validate) -> None:
         return
     try:
         result = runner.run_hook(start, timeout=settings.time_limit)
-        problem = None if result.ok else how_it_ended(result)
+        problem = None if result.ok else result.how_it_ended()
     except RemoteError as error:
         problem = f"could not be run: {error.cause}"
     if problem:

@@ -1,19 +1,16 @@
 """Where checks run: on this machine, or on another over ssh."""
 
 import os
-import threading
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO
 
-from buildkit.gpu import kfd
 from buildkit.gpu.model import Gpu, Host
 from buildkit.machines import sensors
 from buildkit.support import process
+from buildkit.support.process import Watch
 
 INHERITED = (
     "BUILDKIT_KFD_NODES",
@@ -25,10 +22,6 @@ INHERITED = (
 )
 """These say which GPUs the user wants used, and how. Nothing else may prop up an artifact."""
 
-Watch = Callable[[], bool]
-"""Called now and then while a program runs. True stops it, and so does an exception."""
-
-_SECONDS_BETWEEN_WATCHES = 0.5
 _AMDGPU_VERSION, _KERNEL_VERSION = "/sys/module/amdgpu/version", "/proc/sys/kernel/osrelease"
 
 
@@ -38,7 +31,7 @@ class Runner(ABC):
     destination: str | None = None
     """As given to ssh. None for this machine."""
     backend = "ROCm"
-    """ggml's name for the machine's GPUs, without their numbers."""
+    """What drives the machine's GPUs."""
     log: Path | None = None
     """On this machine. Commands and their output are added to it."""
 
@@ -105,118 +98,3 @@ class Runner(ABC):
         found = self.read([_AMDGPU_VERSION, _KERNEL_VERSION])
         names = {_AMDGPU_VERSION: "amdgpu", _KERNEL_VERSION: "Linux"}
         return ", ".join(f"{names[path]} {found[path].strip()}" for path in names if path in found)
-
-
-def for_host(destination: str | None) -> Runner:
-    """The machine that `--on` names, or else this one."""
-    if destination is None:
-        return LocalRunner()
-    from buildkit.machines.ssh import SshRunner
-
-    return SshRunner(destination)
-
-
-class LocalRunner(Runner):
-    def __init__(self, log: Path | None = None) -> None:
-        self.log = log
-
-    def host(self) -> Host:
-        from buildkit.gpu.detect import detect
-
-        return detect()
-
-    def state(self) -> object:
-        """Without waiting for rocminfo: every cached build asks."""
-        return [None, [asdict(gpu) for gpu in kfd.read_gpus()], self.variables()]
-
-    def variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in INHERITED if name in os.environ}
-
-    def place(self, path: Path, *beside: Path) -> Path:
-        return path.absolute()
-
-    def run(
-        self,
-        command: process.Command,
-        *,
-        env: Mapping[str, str] | None = None,
-        timeout: float,
-        watch: Watch | None = None,
-    ) -> process.Result:
-        env = {**self.variables(), **(env or {})}
-        cwd = Path("/")  # ggml also loads back ends from the working directory
-        if watch is None:
-            return process.run(command, cwd=cwd, env=env, log=self.log, timeout=timeout)
-        result = watched(command, watch, timeout, cwd=cwd, env=env)
-        add_to_log(self.log, process.to_paste(command, cwd, env), result)
-        return result
-
-    def run_hook(self, command: process.Command, *, timeout: float) -> process.Result:
-        return process.run(command, log=self.log, timeout=timeout)
-
-    def read(self, patterns: Sequence[str]) -> dict[str, str]:
-        found = {}
-        for path in (path for each in patterns for path in Path("/").glob(each.lstrip("/"))):
-            with suppress(OSError):  # a sleeping card refuses to be read
-                found[str(path)] = path.read_text(errors="replace")
-        return found
-
-    def take(self, path: Path) -> bytes:
-        content = path.read_bytes() if path.exists() else b""
-        path.unlink(missing_ok=True)
-        return content
-
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        import tempfile
-
-        with tempfile.TemporaryDirectory(prefix="buildkit-", dir="/tmp") as folder:
-            yield Path(folder)
-
-    @contextmanager
-    def reach(self, socket: Path) -> Iterator[Path]:
-        yield socket
-
-
-def watched(
-    command: process.Command,
-    watch: Watch,
-    timeout: float,
-    *,
-    cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
-    stdin: IO[bytes] | None = None,
-) -> process.Result:
-    """Like `process.run`. A program that `watch` stops counts as having run out of time."""
-    output = [b"", b""]
-    deadline = time.monotonic() + timeout
-
-    def drain() -> None:
-        output[:] = child.communicate()
-
-    if not _can_start(command[0]):
-        return process.run(command, cwd=cwd, env=env)  # for its account of why not
-    with process.started(command, cwd=cwd, env=env, stdin=stdin) as child:
-        reader = threading.Thread(target=drain, daemon=True)
-        reader.start()
-        stopped = False
-        while not stopped:
-            reader.join(_SECONDS_BETWEEN_WATCHES)
-            if child.poll() is not None:
-                break
-            stopped = watch() or time.monotonic() > deadline
-    reader.join(5)
-    stdout, stderr = (each.decode(errors="replace") for each in output)
-    return process.Result(child.returncode, stdout, stderr, timed_out=stopped)
-
-
-def add_to_log(log: Path | None, command: str, result: process.Result) -> None:
-    if log:
-        with log.open("a", encoding="utf-8") as sink:
-            sink.write(f"\n$ {command}\n{result.stderr}{result.stdout}")
-
-
-def _can_start(program: str | Path) -> bool:
-    import shutil
-
-    return shutil.which(program) is not None

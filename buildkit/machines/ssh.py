@@ -25,8 +25,9 @@ from buildkit.errors import InputError, RemoteError
 from buildkit.gpu import detect, kfd, rocminfo
 from buildkit.gpu.model import Host
 from buildkit.machines import shipping
-from buildkit.machines.runner import INHERITED, Runner, Watch, add_to_log, watched
+from buildkit.machines.runner import INHERITED, Runner
 from buildkit.support import process
+from buildkit.support.process import Watch
 
 _OPTIONS = (
     "BatchMode=yes",  # there is no terminal to ask on
@@ -115,7 +116,8 @@ class SshRunner(Runner):
 
     def take(self, path: Path) -> bytes:
         file = shlex.quote(str(path))
-        return base64.b64decode(self._must(f"[ ! -e {file} ] || (base64 {file} && rm {file})", ()))
+        script = f"[ ! -e {file} ] || (base64 -w0 {file} && rm {file})"
+        return base64.b64decode(self._must(script, ()))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -165,7 +167,9 @@ class SshRunner(Runner):
         result = self._script(
             script.format(command=limited), timeout=seconds + _SECONDS_TO_NOTICE_A_DROP, watch=watch
         )
-        add_to_log(self.log, f"{shown}  # on {self.name}", result)
+        if self.log:
+            with self.log.open("a", encoding="utf-8") as sink:
+                sink.write(f"\n$ {shown}  # on {self.name}\n{result.stderr}{result.stdout}")
         if result.status - 128 in signal.valid_signals():  # the shell's way to report a signal
             result = replace(result, status=128 - result.status)
         killed = result.status in (124, -signal.SIGKILL) and time.monotonic() - began >= seconds
@@ -192,7 +196,7 @@ class SshRunner(Runner):
         command = self._ssh(*(f"-o{each}" for each in (*shared, "ClearAllForwardings=yes")))
         command.append(f"""sh -c 'eval "$(head -c {len(framed)})"'""")
         with _input(framed, data) as stdin:
-            result = watched(command, watch or (lambda: False), timeout, stdin=stdin)
+            result = process.run(command, timeout=timeout, stdin=stdin, watch=watch)
         _, begun, stdout = result.stdout.partition(_BEGIN)
         stderr = result.stderr.partition(_BEGIN)[2]
         if ending := _ENDING.search(stdout):

@@ -93,10 +93,7 @@ def patched(content: bytes, hunks: tuple[Hunk, ...]) -> bytes:
 
 
 def _comparable(line: bytes) -> str:
-    try:
-        return line.decode().rstrip()
-    except UnicodeDecodeError:
-        return text.decode(line).rstrip()
+    return text.decode(line).rstrip()
 
 
 def _find(lines: list[str], wanted: list[str], near: int, earliest: int) -> int | None:

@@ -76,7 +76,7 @@ def _entries(folder: Path) -> tuple[_Entry, ...]:
         if isinstance(status, str):
             entries.append(_Entry(name, "link", status))
             continue
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        stamp = memo.stamp_of(status)
         known_stamp, sha256 = known.get(name, ("", ""))
         if known_stamp != stamp:
             sha256 = files.sha256(folder / name)

@@ -1,8 +1,7 @@
 """Finding sdists where pip would look. `pip download` is no use: it runs the sdist's code."""
 
-import json
+import os
 import re
-import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
@@ -13,14 +12,10 @@ from packaging.utils import canonicalize_name, parse_sdist_filename
 from packaging.version import Version
 
 from buildkit.errors import DownloadError
-from buildkit.support import download, process, text
+from buildkit.support import download, pip, text
 
-# Only pip's own parser knows its default index and the order of its files and variables.
-_ASK_PIP = """
-import json
-from pip._internal.commands import create_command
-print(json.dumps(vars(create_command("download").parse_args([])[0]), default=str))
-"""
+_YES = ("y", "yes", "t", "true", "on", "1")
+_PIPS_TIMEOUT = 15
 
 
 @dataclass(frozen=True)
@@ -71,21 +66,21 @@ def parse_page(page: str, url: str, project: str) -> list[Link]:
 
 
 def _pip_settings(project: str) -> tuple[list[str], download.Connection]:
-    result = process.run([sys.executable, "-P", "-c", _ASK_PIP], timeout=60)
-    if not result.ok:
-        raise DownloadError(
-            "Cannot ask pip which package index to use.",
-            f"Check that `{sys.executable} -m pip config list` works, or give --source.",
-        )
-    pip = json.loads(result.stdout.splitlines()[-1])
-    indexes = [] if pip["no_index"] else [pip["index_url"], *pip["extra_index_urls"]]
-    places = [*pip["find_links"], *(f"{index.rstrip('/')}/{project}/" for index in indexes)]
+    settings = pip.download_settings()
+
+    def listed(name: str) -> list[str]:
+        return settings.get(name, "").split()
+
+    indexes = [settings["index-url"], *listed("extra-index-url")]
+    if settings.get("no-index", "").lower() in _YES:
+        indexes = []
+    places = [*listed("find-links"), *(f"{index.rstrip('/')}/{project}/" for index in indexes)]
     connection = download.Connection(
-        ca_bundle=pip["cert"],
-        client_cert=pip["client_cert"],
-        proxy=pip["proxy"] or None,
-        trusted_hosts=tuple(pip["trusted_hosts"]),
-        read_seconds=pip["timeout"],
+        ca_bundle=os.path.expanduser(settings.get("cert", "")) or None,  # noqa: PTH111
+        client_cert=os.path.expanduser(settings.get("client-cert", "")) or None,  # noqa: PTH111
+        proxy=settings.get("proxy"),
+        trusted_hosts=tuple(listed("trusted-host")),
+        read_seconds=float(settings.get("timeout", _PIPS_TIMEOUT)),
     )
     return list(dict.fromkeys(places)), connection
 

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from buildkit.errors import InputError, PatchError, did_you_mean
 from buildkit.support import files, text
-
-if TYPE_CHECKING:
-    from importlib.resources.abc import Traversable
 
 LIMIT_MB = 20
 _DIFF_START = re.compile(r"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
@@ -35,22 +32,25 @@ class Patch:
         return files.digest(self.diff)
 
 
+def shipped(recipe: str) -> Path:
+    """The folder of a built-in recipe's patches."""
+    return Path(str(resources.files("buildkit_patches"))) / recipe
+
+
 def builtin(
-    recipe: str,
-    version: str,
-    targets: Iterable[object],
-    folder: Path | None = None,
-    *,
-    label: str | None = None,
+    recipe: str, version: str, targets: Iterable[object], *, label: str | None = None
 ) -> tuple[Patch, ...]:
-    """The recipe's patches that fit, in the order of their names.
+    return fitting(shipped(recipe), version, targets, label=label)
 
-    `folder` stands in for `patches/`: it holds a folder for each recipe. A patch with a `For:`
-    line comes only when that `label` is asked for, and one without only when none is.
+
+def fitting(
+    shelf: Path, version: str, targets: Iterable[object], *, label: str | None = None
+) -> tuple[Patch, ...]:
+    """The patches in a folder that fit, in the order of their names.
+
+    A patch with a `For:` line comes only when that `label` is asked for, and one without only
+    when none is.
     """
-    from importlib.resources import files as package_files
-
-    shelf: Traversable = (folder or package_files("buildkit_patches")) / recipe
     if not shelf.is_dir():
         return ()
     processors = {str(target).partition(":")[0].lower() for target in targets}

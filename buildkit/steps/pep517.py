@@ -10,7 +10,7 @@ from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.patches import Patch, apply
 from buildkit.steps.overlay import Overlay
-from buildkit.support import files, home, process
+from buildkit.support import files, home, pip
 
 _FIRST_ZIP_DAY = "315532800"
 _SHOW_SITE = "import site; print(*site.getsitepackages(), sep='\\n')"
@@ -134,10 +134,8 @@ def _ask(job: Job, python: Path, program: str) -> list[str]:
 def _install(job: Job, python: Path, requirements: Sequence[str]) -> None:
     if not requirements:
         return
-    pip = [sys.executable, "-m", "pip", "--python", str(python), "--disable-pip-version-check"]
-    install = ["install", "--no-input", "--no-user", "--no-compile", *requirements]
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    result = process.run([*pip, *install], cwd=job.work, env=env, log=job.log)
+    how = ("--no-user", "--no-compile")
+    result = pip.run("install", *how, *requirements, python=python, log=job.log)
     if not result.ok:
         raise DownloadError(
             f"pip could not install {', '.join(requirements)}:\n{result.tail(4)}",

@@ -1,6 +1,5 @@
 """Wheels that someone else has built: in a release's archive, or on an index."""
 
-import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from buildkit.errors import DownloadError, InputError
 from buildkit.plan import Component, Job, Step
 from buildkit.sources.model import Source
-from buildkit.support import download, files, process
+from buildkit.support import download, files, pip
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,12 @@ class IndexWheels(Source):
 
     def copy_to(self, destination: Path) -> None:
         # Neither pip's settings nor its default index may offer a stranger's project of that name.
-        pip = ["env", "PIP_CONFIG_FILE=/dev/null", sys.executable, "-m", "pip", "--isolated"]
-        how = ["--no-deps", "--only-binary=:all:", "--no-input", "--disable-pip-version-check"]
+        how = ["--no-deps", "--only-binary=:all:"]
         first, *others = self.indexes
         where = [f"--index-url={first}", *(f"--extra-index-url={other}" for other in others)]
         with tempfile.TemporaryDirectory() as folder:
             what = [f"--python-version={self.python}", f"--dest={folder}", *self.projects]
-            result = process.run([*pip, "download", *how, *where, *what])
+            result = pip.run("download", *how, *where, *what, isolated=True)
             if not result.ok:
                 raise DownloadError(
                     f"pip could not fetch {', '.join(self.projects)} for Python {self.python}:\n"

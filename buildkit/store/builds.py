@@ -1,4 +1,4 @@
-"""What changes about a build, kept beside its entries: its wheels, last use and last verdict."""
+"""What changes about a build, kept beside its entries: request, wheels, last use and verdict."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
@@ -21,19 +21,29 @@ class Build:
     wheels: list[str]
     """The keys of the entries that hold its wheels."""
     last_used: str
+    request: dict[str, Any] | None = None
+    """What last asked for it. The first release kept none."""
 
 
-def record(key: str, recipe: str, version: str, targets: list[str], wheels: list[str]) -> None:
+def record(
+    key: str,
+    recipe: str,
+    version: str,
+    targets: list[str],
+    wheels: list[str],
+    request: dict[str, Any] | None = None,
+) -> None:
     """Note that a build was asked for now. Wheels of earlier requests stay on record."""
     earlier = get(key)
     all_wheels = list(dict.fromkeys([*wheels, *(earlier.wheels if earlier else ())]))
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    build = Build(key, recipe, version, targets, all_wheels, now)
+    build = Build(key, recipe, version, targets, all_wheels, now, request)
     files.write_json(_path("builds", key), {"format": FORMAT, **asdict(build)})
 
 
 def get(key: str) -> Build | None:
     found = _read(_path("builds", key))
+    found.setdefault("request", None)
     with suppress(KeyError):
         return Build(**{field.name: found[field.name] for field in fields(Build)})
     return None
@@ -45,13 +55,8 @@ def all_builds() -> list[Build]:
     return sorted(filter(None, found), key=lambda build: build.last_used, reverse=True)
 
 
-def record_validation(key: str, validation: dict[str, Any]) -> None:
-    files.write_json(_path("verdicts", key), {"format": FORMAT, **validation})
-
-
-def last_validation(key: str) -> dict[str, Any]:
-    """As given to `record_validation`, or empty."""
-    return _read(_path("verdicts", key))
+def verdict_file(key: str) -> Path:
+    return _path("verdicts", key)
 
 
 def forget(key: str) -> None:

@@ -71,12 +71,14 @@ def stored_keys() -> list[str]:
     return sorted(path.name for path in root().iterdir() if _KEY.fullmatch(path.name))
 
 
+def starting_with(prefix: str) -> list[str]:
+    prefix = prefix.strip().lower()
+    return [k for k in stored_keys() if k.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX]
+
+
 def full_key(prefix: str) -> str:
     """The stored key that starts with what the user typed."""
-    prefix = prefix.strip().lower()
-    matches = [
-        key for key in stored_keys() if key.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX
-    ]
+    matches = starting_with(prefix)
     if len(matches) != 1:
         raise InputError(
             f"{len(matches) or 'No'} keys in the store start with {prefix!r}.",

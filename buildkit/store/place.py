@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from buildkit.config.fleet import Shared
 from buildkit.config.paths import from_config
 from buildkit.errors import RemoteError
-from buildkit.support import background, download, process
+from buildkit.support import background, download, pip
 
 Answer = TypeVar("Answer")
 
@@ -92,7 +92,7 @@ class Place:
         """The error's own words are left out: they may quote the address with its password."""
         if isinstance(error, ImportError):
             if package := _PACKAGES.get(self._scheme):
-                return f"it needs {package}, which `{process.install_line(package)}` brings"
+                return f"it needs {package}, which `{pip.install_line(package)}` brings"
             return f"it needs the fsspec back end for {self._scheme}, which is not installed"
         if status := getattr(error, "status", None):
             return f"the server answered HTTP {status}"

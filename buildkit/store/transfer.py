@@ -13,7 +13,7 @@ from typing import NamedTuple
 import zstandard
 
 from buildkit.artifact import contents
-from buildkit.artifact.contents import File
+from buildkit.artifact.contents import Fingerprint
 from buildkit.store import entries
 from buildkit.store.entries import Entry
 from buildkit.store.records import RefusedError
@@ -132,13 +132,13 @@ def _already_here(entry: Entry) -> dict[_Content, Path]:
     return found
 
 
-def _regular(entry: Entry) -> Iterator[File]:
+def _regular(entry: Entry) -> Iterator[Fingerprint]:
     return (file for file in entry.files.values() if "link" not in file)
 
 
-def _content(file: File) -> _Content:
+def _content(file: Fingerprint) -> _Content:
     return file["sha256"], file["executable"]
 
 
-def _starts(file: File) -> range:
+def _starts(file: Fingerprint) -> range:
     return range(0, file["size"], PIECE_BYTES)

@@ -1,6 +1,7 @@
 """Remembered answers to slow questions. Losing one costs only time."""
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +14,11 @@ Answer = TypeVar("Answer")
 
 def stamp(paths: Iterable[Path]) -> list[object]:
     """Part of a question: it changes whenever one of these files does."""
-    stats = ((path, path.stat()) for path in paths)
-    return [[str(path), s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino] for path, s in stats]
+    return [[str(path), *stamp_of(path.stat())] for path in paths]
+
+
+def stamp_of(status: os.stat_result) -> list[int]:
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def recall(question: object) -> Any:

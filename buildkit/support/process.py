@@ -1,5 +1,6 @@
 """The one place that starts programs: logged, never through a shell, and never left running."""
 
+import math
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,9 +17,12 @@ from pathlib import Path
 from typing import IO
 
 Command = Sequence[str | Path]
+Watch = Callable[[], bool]
+"""Called now and then while a program runs. True stops it, and so does an exception."""
 
 NOT_STARTED = 127
 _LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
+_SECONDS_BETWEEN_WATCHES = 0.5
 _KEPT_LINES = 200_000
 _PR_SET_PDEATHSIG = 1
 
@@ -37,6 +42,16 @@ class Result:
         """The end of the output, for an error message."""
         return "\n".join((self.stdout + self.stderr).strip().splitlines()[-lines:])
 
+    def how_it_ended(self) -> str:
+        """The rest of a sentence about a program that did not succeed, with its last output."""
+        if self.timed_out:
+            how = "ran out of time"
+        elif self.status < 0:
+            how = f"crashed ({signal.strsignal(-self.status)})"
+        else:
+            how = f"ended with status {self.status}"
+        return f"{how}:\n{self.tail()}"
+
 
 def run(
     command: Command,
@@ -47,10 +62,12 @@ def run(
     timeout: float | None = None,
     stdin: IO[bytes] | None = None,
     on_line: Callable[[str], None] | None = None,
+    watch: Watch | None = None,
 ) -> Result:
     """Run a program to its end. Failure, even failure to start, is a result, not an exception.
 
     `env` replaces the environment. `on_line` hears each line of standard output as it comes.
+    A program that `watch` stops counts as having run out of time.
     """
     with ExitStack() as stack:
         sink = stack.enter_context(log.open("a", encoding="utf-8", buffering=1)) if log else None
@@ -62,10 +79,7 @@ def run(
             return Result(NOT_STARTED, "", f"{command[0]}: {error.strerror}\n")
         out, err = _Reader(child.stdout, sink, on_line), _Reader(child.stderr, sink, None)
         try:
-            child.wait(timeout)
-            timed_out = False
-        except subprocess.TimeoutExpired:
-            timed_out = True
+            timed_out = not _ends(child, math.inf if timeout is None else timeout, watch)
         finally:
             _stop(child)
             stdout, stderr = out.finish(), err.finish()
@@ -119,11 +133,6 @@ def own_program(name: str) -> Path:
     return Path(shutil.which(name, path=os.pathsep.join(folders)) or shutil.which(name) or name)
 
 
-def install_line(package: str) -> str:
-    """The line that installs a package beside buildkit. The pip on PATH may be another Python's."""
-    return shlex.join([sys.executable, "-m", "pip", "install", package])
-
-
 class _Reader(threading.Thread):
     """Drains one pipe, so that the child never blocks on it."""
 
@@ -150,6 +159,18 @@ class _Reader(threading.Thread):
     def finish(self) -> str:
         self.join(timeout=5)  # a daemon that the child left behind may hold the pipe open
         return "".join(self._lines.copy())
+
+
+def _ends(child: subprocess.Popen[bytes], seconds: float, watch: Watch | None) -> bool:
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(subprocess.TimeoutExpired):
+            pause = min(left, _SECONDS_BETWEEN_WATCHES) if watch else left
+            child.wait(None if pause == math.inf else pause)
+            return True
+        if watch and watch():
+            break
+    return False
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

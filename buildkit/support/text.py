@@ -1,41 +1,22 @@
 """Reading text as people really save it: any line ends, a BOM, UTF-16, colour codes."""
 
-import codecs
+import math
 import re
 from pathlib import Path
 
 from buildkit.errors import InputError
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\([A-Z0-9])")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def encoding_of(start: bytes) -> str:
-    """The encoding that a file's first bytes show."""
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    zeros = [byte == 0 for byte in start[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    if zeros == [True, False, True, False]:
-        return "utf-16-be"
-    return "utf-8-sig"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def decode(data: bytes) -> str:
-    """Text with plain line feeds. What is not Unicode is taken as Windows-1252."""
-    encoding = encoding_of(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252" if encoding == "utf-8-sig" else encoding, errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Text with plain line feeds, and without NULs."""
+    from charset_normalizer import from_bytes
+
+    # Judging by how the text looks would garble good UTF-8, so the first encoding that fits wins.
+    found = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)
+    return str(found.best()).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def without_colour(text: str) -> str:

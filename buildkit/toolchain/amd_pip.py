@@ -12,7 +12,7 @@ from pathlib import Path
 
 from buildkit import config
 from buildkit.errors import DownloadError, ToolchainError
-from buildkit.support import files, home, process, progress
+from buildkit.support import files, home, pip, process, progress
 from buildkit.toolchain import apt, layouts
 from buildkit.toolchain import unpack as debs
 from buildkit.toolchain.model import Rocm
@@ -21,7 +21,6 @@ from buildkit.toolchain.package_set import Package
 DEFAULT_INDEX = "https://stable.repo.amd.com/rocm/whl-next/"
 # `rocm` is an sdist. With its build tool among the packages, unpacking needs no index.
 _REQUIREMENTS = ("rocm[libraries,devel,device-all]", "setuptools")
-_PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 
 
 def resolve() -> tuple[Package, ...]:
@@ -37,16 +36,12 @@ def unpack(folder: Path, wheels: Sequence[Path], sysroot_debs: Sequence[Path]) -
     debs.extract(sysroot_debs, folder / "sysroot")
     site, scratch = folder / "site", folder / "scratch"
     scratch.mkdir()
-    offline = (
-        "--no-index",
-        "--no-deps",
-        "--no-cache-dir",
-        "--find-links",
-        wheels[0].parent.as_uri(),
-    )
-    env = {**os.environ, "TMPDIR": str(scratch)}  # /tmp is often too small
-    _run([*_PIP, "install", "--no-user", *offline, "--target", site, *wheels], folder, env)
-    _run([sys.executable, "-S", "-m", "rocm_sdk", "init"], site, env | {"PYTHONPATH": str(site)})
+    offline = ("--no-index", "--no-deps", "--no-cache-dir", "--find-links")
+    what = (wheels[0].parent.as_uri(), "--target", str(site), *map(str, wheels))
+    room = {"TMPDIR": str(scratch)}  # /tmp is often too small
+    _require(pip.run("install", "--no-user", *offline, *what, env=room), folder)
+    env = os.environ | room | {"PYTHONPATH": str(site)}
+    _require(process.run([sys.executable, "-S", "-m", "rocm_sdk", "init"], cwd=site, env=env), site)
     files.remove(scratch)
     layout(folder)  # fails now, and not at each build, if a part is missing
 
@@ -67,8 +62,8 @@ def _download(arguments: Sequence[str]) -> tuple[Package, ...]:
     try:
         with progress.step("Downloading AMD's pip SDK"):
             # The index may hold a password, which the log of the command line should not.
-            env = {**os.environ, "TMPDIR": str(incoming), "PIP_INDEX_URL": index}
-            result = process.run([*_PIP, "download", "--dest", incoming, *arguments], env=env)
+            env = {"TMPDIR": str(incoming), "PIP_INDEX_URL": index}
+            result = pip.run("download", "--dest", incoming, *arguments, env=env)
         log.write_text(result.stdout + result.stderr)
         apt.raise_if_disk_full(result, incoming)
         paths = sorted(path for path in incoming.iterdir() if path.is_file())
@@ -92,8 +87,7 @@ def _is_whole(paths: Sequence[Path]) -> bool:
     return all(any(path.name.startswith(part) for path in paths) for part in parts)
 
 
-def _run(command: process.Command, folder: Path, env: dict[str, str]) -> None:
-    result = process.run(command, cwd=folder, env=env)
+def _require(result: process.Result, folder: Path) -> None:
     if not result.ok:
         apt.raise_if_disk_full(result, folder)
         raise ToolchainError(

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from buildkit.gpu import targets as gpu_targets
-from buildkit.validate.model import Check, Subject, failed, passed, skipped
+from buildkit.validate.model import Check, Subject, failed, needs_no_gpu, passed
 
 
+@needs_no_gpu
 def code_for_targets(subject: Subject) -> Iterator[Check]:
     """Someone else chose the targets of a released wheel, so it may have more than ours."""
     from buildkit.binaries.inspect import inspect
@@ -22,5 +23,3 @@ def code_for_targets(subject: Subject) -> Iterator[Check]:
         yield failed("code-objects", f"{lacking.path} has code for {has}, but not for {absent}.")
     else:
         yield passed("code-objects", f"Each GPU library has code for {', '.join(wanted)}.")
-    if subject.gpus:
-        yield skipped("gpu", "This recipe has no check that runs on a card.")

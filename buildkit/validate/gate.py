@@ -7,13 +7,16 @@ Each round gives one ratio for each test. The noise is how far those ratios disa
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
+from buildkit.validate import history
+from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.history import Speed
-from buildkit.validate.model import Check, failed, passed
+from buildkit.validate.model import Check, RunError, Subject, failed, passed, skipped
 
 Contender = Callable[[], Sequence[Speed]]
-"""Runs a benchmark once, in a new process: `lambda: bench.measure(rig, model, settings).speeds`."""
+"""Runs a benchmark once, in a new process."""
 
 LEAST_NOISE = 0.02
 """A few rounds can agree closely by luck, so no difference below this is believed."""
@@ -53,6 +56,35 @@ class Change:
             f"{self.test} {self.candidate:,.1f} t/s against {self.baseline:,.1f} "
             f"({self.gain:+.1%}, noise {self.noise:.1%}{', throttled' if self.throttled else ''})"
         )
+
+
+def check(benchmark: type[Benchmark], subject: Subject, baseline: Subject) -> Check:
+    """A baseline that no longer runs must not hold back the build that replaces it."""
+    name = f"{baseline.manifest.key} ({baseline.manifest.source['version']})"
+    try:
+        result = judge(in_turns(benchmark, baseline, subject)[0], name)
+    except RunError as error:
+        if error.subject is baseline:
+            return skipped("gate", f"There is nothing to compare with. In {name}: {error.cause}")
+        result = failed("gate", error.cause)
+    return replace(result, on_gpu=result.status == "failed")
+
+
+def in_turns(
+    benchmark: type[Benchmark], baseline: Subject, candidate: Subject
+) -> tuple[list[Change], list[Speed]]:
+    """How two builds differ, and the runs that show it. Those go into the history."""
+    runs: list[Speed] = []
+
+    def run(build: Benchmark) -> Sequence[Speed]:
+        speeds = build.measure()
+        history.add_speeds(speeds)
+        runs.extend(speeds)
+        return speeds
+
+    with ExitStack() as cleanup:
+        old, new = benchmark(baseline, cleanup), benchmark(candidate, cleanup)
+        return interleave(lambda: run(old), lambda: run(new)), runs
 
 
 def interleave(

@@ -12,6 +12,7 @@ from typing import Any
 
 from buildkit.errors import StoreError
 from buildkit.support import home
+from buildkit.validate.model import Validation, Verdict
 
 # Each brings the schema from the version that is its index to the next. Only ever add to them.
 _MIGRATIONS = (
@@ -52,11 +53,11 @@ class Speed:
     model: str
     """The file's name."""
     model_id: str
-    """What it holds, such as "llama 7B Q4_0, 3825065984 bytes". Renaming does not change it."""
+    """What it holds, by its kind and size. Renaming does not change it."""
     settings: str
     """The flags that differ from the defaults, such as "-ub 1024 -fa on"."""
     test: str
-    """As llama-bench names it: pp512, tg128, "tg128 @ d4096"."""
+    """Such as pp512, tg128, "tg128 @ d4096"."""
     samples: list[float]
     """Tokens a second in each repetition."""
     temperature: float | None = None
@@ -80,9 +81,12 @@ class Outcome:
 
     build: str
     machine: str
-    verdict: str
-    checks: list[dict[str, Any]]
+    validation: Validation
     time: str = field(default_factory=_now)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.validation.verdict
 
 
 def path() -> Path:
@@ -94,7 +98,9 @@ def add_speeds(measured: Iterable[Speed]) -> None:
 
 
 def add_outcome(outcome: Outcome) -> None:
-    _insert("outcomes", [asdict(outcome)])
+    place = {"time": outcome.time, "build": outcome.build, "machine": outcome.machine}
+    found = outcome.validation.to_json()
+    _insert("outcomes", [place | {name: found[name] for name in ("verdict", "checks")}])
 
 
 def speeds(build: str | None = None) -> list[Speed]:
@@ -105,7 +111,8 @@ def speeds(build: str | None = None) -> list[Speed]:
 
 def outcomes(build: str | None = None) -> list[Outcome]:
     """Those of one build, or of all. The oldest come first."""
-    return [Outcome(**row) for row in _select("outcomes", build)]
+    rows = _select("outcomes", build)
+    return [Outcome(r["build"], r["machine"], Validation.from_json(r), r["time"]) for r in rows]
 
 
 def _insert(table: str, rows: list[dict[str, Any]]) -> None:

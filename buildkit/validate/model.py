@@ -1,6 +1,5 @@
 """Checks, what they are run on, and the verdict that they add up to."""
 
-import signal
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,9 +7,11 @@ from typing import Any, Literal
 
 from buildkit.artifact.manifest import Manifest
 from buildkit.config.validation import Validate
+from buildkit.errors import CheckError
 from buildkit.gpu.model import Gpu
-from buildkit.machines.runner import Runner, Watch
+from buildkit.machines.runner import Runner
 from buildkit.support import process
+from buildkit.support.process import Watch
 
 Status = Literal["passed", "failed", "skipped"]
 Verdict = Literal["gpu-validated", "not-run-on-gpu", "failed"]
@@ -39,18 +40,7 @@ def skipped(name: str, detail: str) -> Check:
 
 def failed_run(name: str, result: process.Result) -> Check:
     """A program crashed, hung or gave up."""
-    return failed(name, f"The program {how_it_ended(result)}")
-
-
-def how_it_ended(result: process.Result) -> str:
-    """The rest of a sentence about a program that did not succeed, with its last output."""
-    if result.timed_out:
-        how = "ran out of time"
-    elif result.status < 0:
-        how = f"crashed ({signal.strsignal(-result.status)})"
-    else:
-        how = f"ended with status {result.status}"
-    return f"{how}:\n{result.tail()}"
+    return failed(name, f"The program {result.how_it_ended()}")
 
 
 @dataclass(frozen=True)
@@ -77,6 +67,10 @@ class Validation:
 
     def to_json(self) -> dict[str, Any]:
         return {"verdict": self.verdict, "checks": [asdict(check) for check in self.checks]}
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> "Validation":
+        return cls(tuple(Check(**check) for check in document["checks"]))
 
 
 @dataclass(frozen=True)
@@ -124,3 +118,23 @@ class Subject:
 
 
 Checker = Callable[[Subject], Iterable[Check]]
+
+NOTHING_TO_PROVE = skipped("gpu", "This recipe has no check that runs on a card.")
+
+
+def needs_no_gpu(checker: Checker) -> Checker:
+    """Marks a check that never uses a card. If a recipe has only such, its cards are left alone."""
+    vars(checker)["needs_no_gpu"] = True
+    return checker
+
+
+def may_use_gpu(checker: Checker) -> bool:
+    return not getattr(checker, "needs_no_gpu", False)
+
+
+class RunError(CheckError):
+    """A program crashed, hung, or did not do what was asked of it."""
+
+    def __init__(self, cause: str, subject: Subject) -> None:
+        super().__init__(cause, "`buildkit explain LOG` may know the cause.", subject.runner.log)
+        self.subject = subject

@@ -1,18 +1,16 @@
 """Running checks inside the user's Python, which is read and never changed."""
 
 import json
-import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from buildkit.errors import DownloadError
-from buildkit.support import files, home, process, progress
+from buildkit.support import files, home, pip, process, progress
 from buildkit.torch.environment import DESCRIBE, Environment, described, read_environment
 from buildkit.torch.fit import nearest_environment
 from buildkit.validate.model import Check, Subject, failed_run, skipped
 
-PROBES = Path(__file__).with_name("data")
+HARNESS = Path(__file__).with_name("data") / "harness.py"
 NO_TORCH = (
     "There is no torch to import. Name a Python that has one with --python; a CPU build will do."
 )
@@ -43,7 +41,7 @@ def environment_of(subject: Subject) -> Environment | None:
 def probe(
     subject: Subject,
     environment: Environment,
-    script: str,
+    script: Path,
     names: Sequence[str],
     requirements: Sequence[str] = (),
     target: str = "",
@@ -61,13 +59,9 @@ def probe(
         "checks": names,
         "target": target,
     }
-    command: process.Command = [
-        environment.python,
-        "-B",
-        runner.place(PROBES) / script,
-        json.dumps(order),
-    ]
-    result = runner.run(command, env={"PATH": _PATH, **subject.only_its_gpus}, timeout=_TIMEOUT)
+    command: process.Command = [environment.python, "-B", runner.place(script), json.dumps(order)]
+    env = {"PATH": _PATH, "PYTHONPATH": str(runner.place(HARNESS).parent), **subject.only_its_gpus}
+    result = runner.run(command, env=env, timeout=_TIMEOUT)
     lines = [line.partition(_MARK)[2] for line in result.stdout.splitlines()]
     checks = [Check(**json.loads(line)) for line in lines if line]
     yield from checks
@@ -92,12 +86,11 @@ def _fetched(requirement: str, environment: Environment) -> Path:
             progress.step(f"Fetching {requirement} for the checks"),
             files.atomically(folder) as draft,
         ):
-            pip = [sys.executable, "-m", "pip", "install", "--disable-pip-version-check"]
-            how = ["--no-input", "--no-user", "--no-deps", "--no-compile", "--only-binary=:all:"]
+            how = ["--no-user", "--no-deps", "--no-compile", "--only-binary=:all:"]
             where = [f"--python-version={python_version}", f"--target={draft}"]
             # pip unpacks in TMPDIR and then moves, and Triton is 1 GB.
-            env = os.environ | {"TMPDIR": str(folder.parent)}
-            result = process.run([*pip, *how, *where, requirement], env=env)
+            env = {"TMPDIR": str(folder.parent)}
+            result = pip.run("install", *how, *where, requirement, env=env)
             if not result.ok:
                 raise DownloadError(
                     f"pip could not fetch {requirement}: {result.tail(1)}",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from buildkit.artifact import contents, layout
-from buildkit.validate.model import Check, Checker, Subject, failed, passed, skipped
+from buildkit.validate.model import Check, Checker, Subject, failed, needs_no_gpu, passed, skipped
 
 _SHOWN = 5
 # hipBLAS opens rocSOLVER for these, and only when one is called.
@@ -24,6 +24,7 @@ def files_intact(subject: Subject) -> Check:
 def code_objects(pattern: str) -> Checker:
     """Each bundle of GPU code in the files that match must be for exactly the targets."""
 
+    @needs_no_gpu
     def check(subject: Subject) -> Iterator[Check]:
         yield code_objects_in(sorted(subject.folder.glob(pattern)), subject.manifest.targets)
 
@@ -50,6 +51,7 @@ def lacks_runtime(subject: Subject) -> bool:
     return not _is_bundled(subject) and any(map(_NO_ROCM.search, _unresolved(subject)))
 
 
+@needs_no_gpu
 def libraries(subject: Subject) -> Iterator[Check]:
     """The real loader must find every library and symbol version, and only in the artifact."""
     problems = _unresolved(subject) + _opened_later(subject)

@@ -11,7 +11,7 @@ from pathlib import Path
 from buildkit.artifact import contents
 from buildkit.artifact.manifest import Manifest
 from buildkit.gpu.model import Gpu, Host
-from buildkit.machines.runner import LocalRunner
+from buildkit.machines.local import LocalRunner
 from buildkit.machines.sensors import Reading
 from buildkit.support import files
 

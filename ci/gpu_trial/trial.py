@@ -14,7 +14,9 @@ from pathlib import Path
 from buildkit.cli import verdict
 from buildkit.config.validation import Validate
 from buildkit.engine import validation
+from buildkit.validate import gate
 from buildkit.validate.model import Check, Validation
+from recipes.llama.benchmark import LlamaBench
 from recipes.llama.checks import agreement, models, rig, speed
 from recipes.llama.checks.climb import climb
 
@@ -74,9 +76,11 @@ def _play(builds: Path, name: str, bandwidth: int | None) -> bool:
     settings = replace(scenario.settings, memory_bandwidth=bandwidth)
     with validation.on_cards(builds / scenario.build, scenario.runner, settings) as subject:
         subject.manifest.files.pop(f"bin/{scenario.without}", None)
+        checks = climb(subject)
         if scenario.gated:
-            subject = replace(subject, baseline=validation.beside(subject, builds / "good"))
-        result = _shown(name, climb(subject), began)
+            good = validation.beside(subject, builds / "good")
+            checks.append(gate.check(LlamaBench, subject, good))
+        result = _shown(name, checks, began)
     if scenario.fails_at is None:
         return result.verdict == "gpu-validated"
     return [check.name for check in result.checks if check.status == "failed"] == [
@@ -88,7 +92,7 @@ def _repeat(builds: Path, number: int) -> bool:
     """Rungs 4 and 5, and the gate of the good build against itself: none may raise an alarm."""
     began, model = time.monotonic(), models.for_speed()
     with validation.on_cards(builds / "good", NvidiaRunner()) as good, rig.opened(good) as on:
-        checks = [agreement.check(on), speed.check(on, model), speed.against(on, good, model)]
+        checks = [agreement.check(on), speed.check(on, model), gate.check(LlamaBench, good, good)]
     _shown(f"repeat {number}", checks, began)
     return all(check.status == "passed" for check in checks)
 

@@ -20,7 +20,7 @@ from . import checks as checks
 UPSTREAM = Upstream(
     git_url="https://github.com/bitsandbytes-foundation/bitsandbytes", default_ref="0.50.2"
 )
-_DATA = Path(__file__).with_name("data") / "bitsandbytes"
+_DATA = Path(__file__).with_name("data")
 _LIBRARY = "libbitsandbytes_rocm.so"
 _FROM_TORCH = ("libamdhip64.so*", "libhip*.so*", "libroc*.so*")
 

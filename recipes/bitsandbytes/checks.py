@@ -11,6 +11,7 @@ from buildkit.torch.fit import short
 from buildkit.validate import probing, static
 from buildkit.validate.model import Check, Subject, failed, passed, skipped
 
+_SCRIPT = Path(__file__).with_name("data") / "probe.py"
 _BINDING_MODULES = ("cextension.py", "functional.py", "backends/cuda/*.py", "backends/cpu/*.py")
 # Only a build for AVX-512 has these, and the Python side asks before it calls one.
 _OPTIONAL = re.compile(r"has_avx512\w*|gemv_4bit_inference_cpu_\w+")
@@ -102,7 +103,7 @@ def running(subject: Subject) -> Iterator[Check]:
     if theirs and theirs != hip and not subject.options.get("python"):
         yield skipped("import", f"The torch here has HIP {theirs}, and this wheel is for {hip}.")
         return
-    script = "bitsandbytes_probe.py"
+    script = _SCRIPT
     checks = list(probing.probe(subject, environment, script, ("import", "load"), lent))
     yield from checks
     for arch in sorted({gpu.arch for gpu in subject.gpus}):

@@ -13,7 +13,7 @@ from buildkit.validate.model import Check, Subject, failed, skipped
 GOOD_TRITON = "3.9.0"
 """It compiles the kernels for gfx906 and gfx908."""
 
-_SCRIPT = "flash_attn_probe.py"
+_SCRIPT = Path(__file__).with_name("data") / "probe.py"
 _KNOWN_TO_FAIL = {("gfx906", (3, 5))}
 
 

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from buildkit.plan import Component, Plan
-from buildkit.recipe import RUNTIME_OPTION, Context, Recipe
+from buildkit.plan import Plan
+from buildkit.recipe import Context, Recipe
 from buildkit.request import is_on
 from buildkit.sources.model import Upstream
-from buildkit.steps.cmake import CMakeBuild
 
 from .. import ggml
-from . import packing, shortcuts
+from . import packing, shortcuts, web_ui
+from .benchmark import LlamaBench
 from .checks import ladder
-from .web_ui import WebUi, find_node
+from .image import IMAGE
 
 UPSTREAM = Upstream(
     sdist="llama-cpp-python",
@@ -46,57 +46,27 @@ MORE_PROGRAMS = (
     ("ggml-rpc-server", "rpc-server"),
     ("test-backend-ops",),
 )
+_OUTPUTS = (*ggml.BACKENDS_IN_BIN, ("bin/*.so", "lib"), ("bin/*", "libexec"))
 
 
 def plan(context: Context) -> Plan:
-    source, defines = context.source, context.request.defines
+    source = context.source
     has_bindings = source.kind == "sdist" or source.has(f"{VENDORED}/CMakeLists.txt")
-    subfolder = VENDORED if has_bindings else ""
-    options = ggml.options(OPTIONS, defines)
-    https = is_on(options.get("LLAMA_OPENSSL", "ON"))
-    toolchain = context.toolchain(hip_at_least="6.3")
-    tree = context.tree(subfolder, for_host=True)
-
-    # This one is configured first and with every option, so it is where an unused one shows.
-    hip = CMakeBuild(
-        context.tree(subfolder),
-        toolchain,
-        options | {"GGML_HIP": "ON"} | _requiring_openssl(https),
-        goals=("ggml-hip",),
-        outputs=(("bin/libggml-hip.so", "bin"),),
-        targets=context.targets,
-        subfolder=subfolder,
-        must_use=context.must_use,
-    )
-    cpu_options, cpu_goals = ggml.cpu_backends(context.options["cpu"])
-    cpu = CMakeBuild(
-        tree,
-        toolchain,
-        ggml.for_host(options) | cpu_options,
-        goals=cpu_goals,
-        outputs=(("bin/libggml-cpu*.so", "bin"),),
-        subfolder=subfolder,
-    )
+    builds = ggml.split(context, VENDORED if has_bindings else "", OPTIONS, PROGRAMS, _OUTPUTS)
+    hip, host, toolchain = builds.hip, builds.host, builds.hip.toolchain
+    https = is_on(hip.options.get("LLAMA_OPENSSL", "ON"))
+    hip = replace(hip, options={**hip.options, **_requiring_openssl(https)})
     host = replace(
-        cpu,
-        options={"LLAMA_BUILD_COMMIT": source.digest[:9]} | ggml.for_host(options),
-        goals=PROGRAMS,
+        host,
+        options={"LLAMA_BUILD_COMMIT": source.digest[:9], **host.options},
         optional_goals=MORE_PROGRAMS,
-        outputs=(*ggml.BACKENDS_IN_BIN, ("bin/*.so", "lib"), ("bin/*", "libexec")),
-        overlays=(_web_ui(tree, subfolder),),
+        overlays=(web_ui.component(host.tree, host.subfolder),),
     )
-    parts = [
-        Component("hip", shortcuts.for_hip(context, hip)),
-        Component("cpu", cpu),
-        Component("host", shortcuts.for_host(context, host)),
-        context.licences(tree),
-    ]
-    runtime = None
-    if context.options["runtime"] == "bundled":
-        wanted = {"libssl.so.3": https, "librccl.so": is_on(options.get("GGML_HIP_RCCL", "OFF"))}
-        runtime = context.runtime(toolchain, [name for name in wanted if wanted[name]])
-        parts.append(runtime)
-    artifact = context.artifact(toolchain, parts, programs=True, options=("cpu", "runtime"))
+    hip, host = shortcuts.for_hip(context, hip), shortcuts.for_host(context, host)
+    builds = replace(builds, hip=hip, host=host)
+    wanted = {"libssl.so.3": https, "librccl.so": is_on(hip.options.get("GGML_HIP_RCCL", "OFF"))}
+    runtime = builds.runtime(name for name in wanted if wanted[name])
+    artifact = builds.artifact(runtime)
     if not context.request.wheels:
         return context.plan(toolchain, artifact)
     wheels, notes = packing.plan(context, toolchain, artifact, runtime, has_bindings)
@@ -108,23 +78,13 @@ def _requiring_openssl(https: bool) -> dict[str, str]:
     return {"CMAKE_REQUIRE_FIND_PACKAGE_OpenSSL": "ON"} if https else {}
 
 
-def _web_ui(tree: Component, subfolder: str) -> Component:
-    top = subfolder or "."
-    step = WebUi(
-        tree,
-        apps=((f"{top}/ui", "apps/chat"), (f"{top}/tools/ui", ".")),
-        node=find_node(at_least=(22, 17)),
-        archive_url="https://huggingface.co/buckets/ggml-org/llama-ui/resolve/latest/dist.tar.gz",
-        advice="With Node 22.17 or later on PATH, the matching UI is built from the source.",
-    )
-    return Component("web-ui", step)
-
-
 RECIPE = Recipe(
     name="llama",
     summary="llama.cpp's programs and Python bindings",
     upstream=UPSTREAM,
     plan=plan,
     checks=ladder.CHECKS,
-    options={"cpu": ggml.CPU_OPTION, "runtime": RUNTIME_OPTION, "slim": packing.SLIM_OPTION},
+    options={**ggml.OPTIONS, "slim": packing.SLIM_OPTION},
+    benchmark=LlamaBench,
+    image=IMAGE,
 )

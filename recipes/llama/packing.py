@@ -6,11 +6,13 @@ from pathlib import Path
 from buildkit.plan import Component
 from buildkit.recipe import Context, Option
 from buildkit.sources import patches
-from buildkit.steps.hip_wheels import bindings_wheel, programs_wheel
+from buildkit.steps.hip_wheels import programs_wheel
 from buildkit.steps.pep517 import Pep517Build, Python
 from buildkit.steps.runtime_wheel import runtime_wheel
 from buildkit.steps.wheel import Project
 from buildkit.toolchain.model import Toolchain
+
+from .bindings import bindings_wheel
 
 SLIM_OPTION = Option("Drop other targets' GPU code from the runtime wheel.", "no", ("no", "yes"))
 

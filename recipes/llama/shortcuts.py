@@ -10,6 +10,8 @@ from buildkit.steps.batches import Rule
 from buildkit.steps.cmake import CMakeBuild
 from buildkit.steps.proven import Premise, ProvenPatches
 
+from .. import ggml
+
 _GPU = "ggml/src/ggml-cuda"
 _INSTANCES = f"{_GPU}/template-instances"
 
@@ -77,7 +79,7 @@ def for_hip(context: Context, build: CMakeBuild) -> CMakeBuild:
         **vars(pruned),
         rules=_HIP_RULES,
         slow_files=_SLOW_HIP_FILES,
-        unguarded_headers=(f"{_GPU}/fattn-mma-f16.cuh", f"{_GPU}/fattn-tile.cuh"),
+        unguarded_headers=ggml.UNGUARDED_HEADERS,
     )
 
 

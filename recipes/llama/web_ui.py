@@ -109,3 +109,15 @@ class WebUi(Step):
         job.notes.append(
             f"The web UI is the latest published one, and may not match the server. {self.advice}"
         )
+
+
+def component(tree: Component, subfolder: str) -> Component:
+    top = subfolder or "."
+    step = WebUi(
+        tree,
+        apps=((f"{top}/ui", "apps/chat"), (f"{top}/tools/ui", ".")),
+        node=find_node(at_least=(22, 17)),
+        archive_url="https://huggingface.co/buckets/ggml-org/llama-ui/resolve/latest/dist.tar.gz",
+        advice="With Node 22.17 or later on PATH, the matching UI is built from the source.",
+    )
+    return Component("web-ui", step)

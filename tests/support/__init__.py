@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "buildkit"]
-CHECKOUT = Path(__file__).parents[1]
+CHECKOUT = Path(__file__).parents[2]
 TINY_PROJECT = CHECKOUT / "tests/data/tiny"
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from buildkit.store import builds, entries
 from buildkit.support import files, home, process
 from tests.support import COMMAND
+from tests.support.stored import judge
 
 
 def make_wheel(folder, name, version, *, requires=(), content=b"", tag="py3-none-any"):
@@ -68,10 +69,6 @@ def store_build(
     if verdict:
         judge(key, verdict)
     return key
-
-
-def judge(key, verdict):
-    builds.record_validation(key, {"verdict": verdict, "checks": []})
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from buildkit.gpu.model import Gpu, Host
-from buildkit.machines.runner import LocalRunner
+from buildkit.machines.local import LocalRunner
 from buildkit.machines.sensors import Reading
 
 

@@ -1,9 +1,13 @@
 """Made-up builds and speeds, for tests of what only reads the store and the history."""
 
+from dataclasses import replace
+
 from buildkit.artifact.manifest import Manifest
 from buildkit.store import builds, entries
 from buildkit.support import home
+from buildkit.validate import verdicts
 from buildkit.validate.history import Speed
+from buildkit.validate.model import Check, Validation
 
 
 def manifest_of(key, **changes):
@@ -31,7 +35,7 @@ def stored_build(digit, verdict="gpu-validated", **changes):
     described.write(draft / "files")
     entries.add(draft, key=key, name=described.recipe, inputs={}, needs=[], facts={}, notes=[])
     builds.record(key, described.recipe, described.source["version"], described.targets, [])
-    builds.record_validation(key, {"verdict": verdict, "checks": []})
+    judge(key, verdict)
     return key
 
 
@@ -46,3 +50,9 @@ def speed(tokens_per_second, test="pp512", build="a" * entries.KEY_LENGTH, **cha
         "settings": "",
     }
     return Speed(build=build, test=test, samples=[tokens_per_second], **values | changes)
+
+
+def judge(key, verdict):
+    check = Check("made-up", "failed" if verdict == "failed" else "passed", "")
+    check = replace(check, on_gpu=verdict == "gpu-validated")
+    verdicts.keep(key, verdicts.Record(Validation((check,))))

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from buildkit.artifact import manifest
-from buildkit.machines.runner import LocalRunner
+from buildkit.machines.local import LocalRunner
 from buildkit.support import files
 from buildkit.validate.model import Subject
 from tests.support import CHECKOUT

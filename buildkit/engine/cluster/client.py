@@ -21,7 +21,7 @@ from buildkit.plan import Component
 from buildkit.store import records, transfer
 from buildkit.store.entries import Entry
 from buildkit.store.transfer import Piece
-from buildkit.support import background, download, home, process, progress
+from buildkit.support import background, download, home, pip, progress
 
 Answer = TypeVar("Answer")
 
@@ -45,7 +45,7 @@ def connected(address: str) -> Iterator["Cluster"]:
     except ImportError as error:
         raise InputError(
             "--scheduler needs Dask, which is not installed.",
-            f"Run `{process.install_line('dask[distributed]')}`, or leave out --scheduler.",
+            f"Run `{pip.install_line('dask[distributed]')}`, or leave out --scheduler.",
         ) from error
     try:
         client = Client(address.strip(), set_as_default=False, direct_to_workers=False)

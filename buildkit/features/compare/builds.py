@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from buildkit.artifact.manifest import Manifest
-from buildkit.errors import InputError
+from buildkit.engine import naming
 from buildkit.features.compare import inputs, kernels, speeds
-from buildkit.features.upgrade import profiles
 from buildkit.machines.runner import Runner
 from buildkit.store import entries
 from buildkit.support import progress
+from buildkit.validate import verdicts
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Comparison:
 def compare(a: str, b: str, runner: Runner | None = None, model: str | None = None) -> Comparison:
     """`a` and `b` are profiles, keys or folders. With a `runner`, speeds are measured anew."""
     with entries.in_use():
-        (old_folder, old), (new_folder, new) = profiles.locate(a), profiles.locate(b)
+        named = naming.build(a), naming.build(b)
+        old, new = (each.manifest for each in named)
         if runner:
-            _require_measurable(old, new)
             with progress.step("Measuring both builds in turns"):
-                speed = speeds.measured(old_folder, new_folder, runner, model)
+                speed = speeds.measured(*named, runner, model)
         else:
             speed = speeds.recorded(old.key, new.key)
-        in_old, in_new = kernels.own_kernels(old_folder, old), kernels.own_kernels(new_folder, new)
+        in_old, in_new = (kernels.own_kernels(each.folder, each.manifest) for each in named)
     return Comparison(
         _side(old), _side(new), speed, inputs.changes(old, new), kernels.changes(in_old, in_new)
     )
@@ -46,13 +46,4 @@ def compare(a: str, b: str, runner: Runner | None = None, model: str | None = No
 
 def _side(manifest: Manifest) -> Side:
     key = manifest.key
-    return Side(key, manifest.recipe, manifest.source["version"], profiles.verdict(key))
-
-
-def _require_measurable(*manifests: Manifest) -> None:
-    for manifest in manifests:
-        if "bin/llama-bench" not in manifest.files:
-            raise InputError(
-                f"{manifest.key} has no llama-bench to measure it with.",
-                "Leave out --measure, --model and --on.",
-            )
+    return Side(key, manifest.recipe, manifest.source["version"], verdicts.of(key))

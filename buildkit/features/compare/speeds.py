@@ -3,15 +3,14 @@
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
-from buildkit_recipes.llama.checks import bench, models, rig
-
-from buildkit.engine import validation
+from buildkit.engine import recipes, validation
+from buildkit.engine.naming import Named
+from buildkit.errors import InputError
 from buildkit.machines.runner import Runner
-from buildkit.store import entries
 from buildkit.validate import gate, history
 from buildkit.validate.history import Speed
+from buildkit.validate.model import RunError
 
 
 @dataclass(frozen=True)
@@ -46,24 +45,18 @@ def recorded(a: str, b: str) -> list[SpeedChange]:
     return found
 
 
-def measured(a: Path, b: Path, runner: Runner, model: str | None) -> list[SpeedChange]:
+def measured(a: Named, b: Named, runner: Runner, model: str | None) -> list[SpeedChange]:
     """Raises `RunError` without a free GPU that both builds find."""
-    settings = validation.chosen_settings(model)
-    own = models.users(settings.model) if settings.model else None
-    runs: dict[str, Speed] = {}
-
-    def run(on: rig.Rig) -> list[Speed]:
-        speeds = bench.measure(on, own or models.for_speed()).speeds
-        runs.update({speed.test: speed for speed in speeds})
-        return speeds
-
-    with (
-        entries.in_use(),
-        validation.on_cards(b, runner, settings) as subject,
-        rig.opened(subject) as new,
-        rig.opened(validation.beside(subject, a)) as old,
-    ):
-        changes = gate.interleave(lambda: run(old), lambda: run(new))
+    advice = "Leave out --measure, --model and --on."
+    benchmark = recipes.benchmark_for(b.manifest, advice)
+    if a.manifest.recipe != b.manifest.recipe:
+        raise InputError("The two builds are of different recipes.", advice)
+    settings = validation.chosen_settings(b.manifest.recipe, runner, model)
+    with validation.on_cards(b.folder, runner, settings) as subject:
+        if not subject.gpus:
+            raise RunError(f"No free {' or '.join(b.manifest.targets)} GPU is here.", subject)
+        changes, speeds = gate.in_turns(benchmark, validation.beside(subject, a.folder), subject)
+    runs = {speed.test: speed for speed in speeds}
     return [
         _change(runs[c.test], c.baseline, c.candidate, c.noise, _finding(c), c.throttled)
         for c in changes

@@ -49,7 +49,7 @@ def look_at(destination: str | None = None) -> Snapshot:
     """This machine, or the one at an ssh destination."""
     if destination is None:
         return snapshot.take(partial(process.run, timeout=_SECONDS), Path("/"), home.root())
-    from buildkit.machines.runner import for_host
+    from buildkit.machines.hosts import for_host
 
     # The user's own variables are part of what is examined.
     return snapshot.take(partial(for_host(destination).run_hook, timeout=_SECONDS))

@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import cast
@@ -24,10 +25,10 @@ OVERLAP = 1 << 13
 """Longer than any message, so that each lies whole within some passage."""
 _SHOWN_BEFORE, _SHOWN_AFTER = 100, 200
 _GZIP = b"\x1f\x8b"
-# Terminals, compilers and web pages each have their own spelling of these.
-_PLAINER = {"\0": "", "\r\n": "\n", "\r": "\n", "\xa0": " "} | dict.fromkeys(
-    "\u2018\u2019\u201c\u201d", "'"
-)
+# Terminals, compilers and web pages each have their own spelling of these. Without its NULs,
+# UTF-16 is plain text too, in which a curly quote is a control character and a space.
+_QUOTES = (*"\u2018\u2019\u201c\u201d", "\x18 ", "\x19 ", "\x1c ", "\x1d ")
+_PLAINER = {"\0": "", "\r\n": "\n", "\r": "\n", "\xa0": " "} | dict.fromkeys(_QUOTES, "'")
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,8 @@ def _decoded(stream: BufferedReader) -> Iterator[str]:
     source: BufferedIOBase = stream
     if stream.peek(len(_GZIP)).startswith(_GZIP):
         source = gzip.GzipFile(fileobj=stream)
-    chunk = source.read(CHUNK)
-    decoder = codecs.getincrementaldecoder(text.encoding_of(chunk))(errors="replace")
-    while chunk:
-        yield decoder.decode(chunk)
-        chunk = source.read(CHUNK)
+    chunks = iter(partial(source.read, CHUNK), b"")
+    return codecs.iterdecode(chunks, "utf-8", errors="replace")
 
 
 def _explain(chunks: Iterable[str]) -> list[Finding]:

@@ -27,10 +27,6 @@ class LeftOut:
         return f"Left out {self.recipe} {self.version} ({self.key}). {self.reason}"
 
 
-def verdict(key: str) -> str | None:
-    return builds.last_validation(key).get("verdict")
-
-
 def objection(verdict: str | None, *, validated_only: bool) -> str | None:
     """Why a build with this verdict is not handed out, if it is not."""
     if verdict == "gpu-validated":

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 from packaging.version import Version
 
 from buildkit.features.index import state, wheel
-from buildkit.features.index.state import File, Shelf
+from buildkit.features.index.state import Listed, Shelf
 from buildkit.features.index.wheel import Wheel
 
 
@@ -45,7 +45,11 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
     address = f"{url.rstrip('/')}/{state.folder_name(target)}"
 
     def offer(
-        name: str, version: str, chosen: list[File], key: str | None = None, why: str | None = None
+        name: str,
+        version: str,
+        chosen: list[Listed],
+        key: str | None = None,
+        why: str | None = None,
     ) -> Offer:
         build = shelf.builds[key] if key else None
         wheels = [file.wheel for file in chosen]
@@ -67,7 +71,7 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
         together = _one_of_each([shelf.files[name].wheel for name in build.filenames])
         chosen = [shelf.files[each.filename] for each in together]
         found.append(offer(build.recipe, build.version, chosen, key, build.withdrawn))
-    added: dict[str, list[File]] = {}
+    added: dict[str, list[Listed]] = {}
     for file in shelf.files.values():
         if file.added:
             # One pin serves the files for every Python, but an address names one file.

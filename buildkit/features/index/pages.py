@@ -11,7 +11,7 @@ import jinja2
 from packaging.version import Version
 
 from buildkit.features.index import offers, state, wheel
-from buildkit.features.index.state import File, Shelf, State
+from buildkit.features.index.state import Listed, Shelf, State
 from buildkit.gpu import targets
 from buildkit.support import files
 
@@ -50,7 +50,7 @@ def _write_shelf(simple: Path, shelf: Shelf) -> None:
     _write_both(simple, "projects.html", {"projects": [{"name": p} for p in sorted(projects)]})
 
 
-def _link(file: File, yanked: str | None) -> dict[str, Any]:
+def _link(file: Listed, yanked: str | None) -> dict[str, Any]:
     each = file.wheel
     # Not under its old name too: pip 22.3 to 23.1 crash on `dist-info-metadata` in JSON (PEP 714).
     return {

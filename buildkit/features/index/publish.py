@@ -16,6 +16,7 @@ from twine.exceptions import TwineException
 from twine.package import PackageFile
 from twine.repository import Repository
 
+from buildkit.engine import naming
 from buildkit.errors import InputError, RemoteError
 from buildkit.features.index import admission, wheel
 from buildkit.features.index.admission import LeftOut
@@ -23,6 +24,7 @@ from buildkit.features.index.remote import connect
 from buildkit.features.index.wheel import Wheel
 from buildkit.store import builds, entries
 from buildkit.support import progress
+from buildkit.validate import verdicts
 
 _LISTINGS = ("simple", "+simple")  # below the upload address of pypiserver, and of devpi
 _ABOUT_LOGIN = "Set TWINE_USERNAME and TWINE_PASSWORD, or name a --repository of ~/.pypirc."
@@ -63,7 +65,7 @@ def publish(
 def _choose(
     keys: Sequence[str], targets: Sequence[str], validated_only: bool
 ) -> tuple[dict[Path, str], list[LeftOut]]:
-    named = {entries.full_key(key) for key in keys}
+    named = {naming.key(key) for key in keys}
     stored = builds.all_builds()
     if strangers := named - {build.key for build in stored}:
         raise InputError(
@@ -75,7 +77,7 @@ def _choose(
         if (named and build.key not in named) or (targets and not {*targets} & {*build.targets}):
             continue
         wheels = admission.stored_wheels(build)
-        reason = admission.objection(admission.verdict(build.key), validated_only=validated_only)
+        reason = admission.objection(verdicts.of(build.key), validated_only=validated_only)
         if reason or not wheels:
             left_out.append(LeftOut.of(build, reason or admission.NO_WHEELS))
         else:

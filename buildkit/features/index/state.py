@@ -13,7 +13,7 @@ FILE_NAME = "buildkit-index.json"
 
 
 @dataclass
-class File:
+class Listed:
     wheel: Wheel
     listed: str
     """When it entered the index: ISO 8601, in UTC."""
@@ -24,7 +24,7 @@ class File:
 
 
 @dataclass
-class Build:
+class ShelvedBuild:
     recipe: str
     version: str
     targets: list[str]
@@ -39,10 +39,10 @@ class Build:
 class Shelf:
     """The index of one target."""
 
-    files: dict[str, File] = field(default_factory=dict)
-    builds: dict[str, Build] = field(default_factory=dict)
+    files: dict[str, Listed] = field(default_factory=dict)
+    builds: dict[str, ShelvedBuild] = field(default_factory=dict)
 
-    def yank_reason(self, file: File) -> str | None:
+    def yank_reason(self, file: Listed) -> str | None:
         """A wheel that several builds share stays on offer for as long as one of them does."""
         if file.yanked or file.added:
             return file.yanked
@@ -88,6 +88,6 @@ def write(folder: Path, state: State) -> None:
 
 def _shelf(record: dict[str, Any]) -> Shelf:
     return Shelf(
-        {name: File(**f | {"wheel": Wheel(**f["wheel"])}) for name, f in record["files"].items()},
-        {key: Build(**build) for key, build in record["builds"].items()},
+        {name: Listed(**f | {"wheel": Wheel(**f["wheel"])}) for name, f in record["files"].items()},
+        {key: ShelvedBuild(**build) for key, build in record["builds"].items()},
     )

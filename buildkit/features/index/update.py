@@ -19,11 +19,12 @@ from buildkit.binaries.inspect import inspect
 from buildkit.errors import BuildkitError, InputError, did_you_mean
 from buildkit.features.index import admission, pages, state, wheel
 from buildkit.features.index.admission import LeftOut
-from buildkit.features.index.state import Build, File, Shelf, State
+from buildkit.features.index.state import Listed, Shelf, ShelvedBuild, State
 from buildkit.features.index.wheel import Wheel
 from buildkit.gpu.targets import base
 from buildkit.store import builds, entries
 from buildkit.support import files, progress
+from buildkit.validate import verdicts
 
 
 def build(folder: Path, *, validated_only: bool = False) -> list[LeftOut]:
@@ -31,7 +32,7 @@ def build(folder: Path, *, validated_only: bool = False) -> list[LeftOut]:
     left_out = []
     with _editing(folder, create=True) as index, entries.in_use():
         for stored in builds.all_builds():
-            verdict = admission.verdict(stored.key)
+            verdict = verdicts.of(stored.key)
             reason = admission.objection(verdict, validated_only=validated_only)
             if verdict and not reason:
                 reason = _admit(folder, index, stored, verdict)
@@ -40,7 +41,7 @@ def build(folder: Path, *, validated_only: bool = False) -> list[LeftOut]:
         for shelf in index.values():
             for key, listed in shelf.builds.items():
                 # A build that has left the store keeps the verdict that it last had.
-                listed.verdict = admission.verdict(key) or listed.verdict
+                listed.verdict = verdicts.of(key) or listed.verdict
                 listed.withdrawn = admission.objection(
                     listed.verdict, validated_only=validated_only
                 )
@@ -64,7 +65,7 @@ def add(folder: Path, paths: Sequence[Path], targets: Sequence[str] = ()) -> lis
             for target in targets:
                 shelf = index.setdefault(target, Shelf())
                 source, ours = _place(folder, target, source, each, link=ours), True
-                shelf.files.setdefault(each.filename, File(each, _now())).added = True
+                shelf.files.setdefault(each.filename, Listed(each, _now())).added = True
     return list(found.values())
 
 
@@ -149,10 +150,10 @@ def _admit(folder: Path, index: State, stored: builds.Build, verdict: str) -> st
         shelf = index.setdefault(target, Shelf())
         for path, each in found.items():
             _place(folder, target, path, each, link=True)
-            shelf.files.setdefault(each.filename, File(each, _now()))
+            shelf.files.setdefault(each.filename, Listed(each, _now()))
         earlier = shelf.builds[stored.key].filenames if stored.key in shelf.builds else []
         names = list(dict.fromkeys([*(each.filename for each in found.values()), *earlier]))
-        shelf.builds[stored.key] = Build(
+        shelf.builds[stored.key] = ShelvedBuild(
             stored.recipe, stored.version, stored.targets, verdict, names
         )
     return None

@@ -4,19 +4,20 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from buildkit.artifact import manifest
 from buildkit.features.compare.speeds import unthrottled_if_any
 from buildkit.store import builds, entries, links
-from buildkit.validate import history
+from buildkit.validate import history, verdicts
 from buildkit.validate.history import Outcome, Speed
+from buildkit.validate.model import Check, Verdict
 
 _Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
-class Build:
+class ReportedBuild:
     key: str
     version: str
     made_of: str
@@ -24,15 +25,15 @@ class Build:
     roles: list[tuple[str, str]]
     """`current` or `previous`, and of which profile."""
     first_seen: str
-    verdict: str | None
-    checks: list[dict[str, Any]]
+    verdict: Verdict | None
+    checks: Sequence[Check]
 
 
 @dataclass(frozen=True)
 class Point:
     """One build's runs of one test under one driver. Throttled runs count only if all were."""
 
-    build: Build
+    build: ReportedBuild
     driver: str
     median: float
     low: float
@@ -53,7 +54,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Facts:
-    builds: list[Build]
+    builds: list[ReportedBuild]
     """The newest first."""
     sections: list[Section]
     """The most recently measured first."""
@@ -77,7 +78,7 @@ def gather() -> Facts:
     )
 
 
-def _builds(speeds: Sequence[Speed], outcomes: Sequence[Outcome]) -> list[Build]:
+def _builds(speeds: Sequence[Speed], outcomes: Sequence[Outcome]) -> list[ReportedBuild]:
     """In the order in which they first appeared: versions and keys have none."""
     stored = {build.key: build for build in builds.all_builds()}
     sightings = [
@@ -89,17 +90,19 @@ def _builds(speeds: Sequence[Speed], outcomes: Sequence[Outcome]) -> list[Build]
     for time, key in sorted(sightings, key=lambda sighting: sighting[0]):
         first_seen.setdefault(key, time)
     versions = {s.build: s.version for s in speeds} | {k: b.version for k, b in stored.items()}
-    last = {outcome.build: vars(outcome) for outcome in outcomes}
+    last = {outcome.build: outcome.validation for outcome in outcomes}
     roles = defaultdict(list)
     for found in map(links.read, links.names()):
         roles[found.current].append(("current", found.profile))
         roles[found.previous].append(("previous", found.profile))
 
-    def described(key: str) -> Build:
-        checked = builds.last_validation(key) or last.get(key, {})
-        verdict, checks = checked.get("verdict"), checked.get("checks", [])
+    def described(key: str) -> ReportedBuild:
+        checked = record.validation if (record := verdicts.last(key)) else last.get(key)
+        verdict, checks = (checked.verdict, checked.checks) if checked else (None, ())
         version = versions.get(key, "unknown")
-        return Build(key, version, _made_of(key), roles[key], first_seen[key], verdict, checks)
+        return ReportedBuild(
+            key, version, _made_of(key), roles[key], first_seen[key], verdict, checks
+        )
 
     return list(map(described, first_seen))
 
@@ -112,7 +115,7 @@ def _made_of(key: str) -> str:
     return f"{built.recipe} for {', '.join(built.targets)}{toolchain or ''}"
 
 
-def _section(speeds: Sequence[Speed], known: Sequence[Build]) -> Section:
+def _section(speeds: Sequence[Speed], known: Sequence[ReportedBuild]) -> Section:
     place = {build.key: number for number, build in enumerate(known)}
     tests = defaultdict(list)
     groups = _grouped(speeds, lambda speed: (speed.test, speed.build, speed.driver))

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from buildkit.features.doctor.finding import printable
 from buildkit.features.doctor.report import cleaner
 from buildkit.features.doctor.snapshot import Snapshot
-from buildkit.features.report.facts import Build, Facts, Section
+from buildkit.features.report.facts import Facts, ReportedBuild, Section
 from buildkit.support import home
 
 _MOST_BUILDS = 8
@@ -63,7 +63,7 @@ def _cleaner(facts: Facts) -> _Clean:
     return clean
 
 
-def _builds(builds: Sequence[Build], clean: _Clean) -> str:
+def _builds(builds: Sequence[ReportedBuild], clean: _Clean) -> str:
     rows = [
         (
             _code(build.key),
@@ -99,12 +99,12 @@ def _speeds(section: Section, machines: list[str], clean: _Clean) -> list[str]:
     return [title, _table(("Test", "Build", "Version", "Tokens/s", "Runs", "Driver"), rows)]
 
 
-def _checks(build: Build, clean: _Clean) -> Iterator[str]:
+def _checks(build: ReportedBuild, clean: _Clean) -> Iterator[str]:
     """Every further line is indented too far to close the fence."""
     yield "```text"
     for check in build.checks:
-        first, *rest = check["detail"].splitlines()[:_MOST_LINES] or [""]
-        yield f"{check['status']:8}{clean(check['name'])}: {clean(first)}"
+        first, *rest = check.detail.splitlines()[:_MOST_LINES] or [""]
+        yield f"{check.status:8}{clean(check.name)}: {clean(first)}"
         yield from (f"{'':8}{clean(line)}" for line in rest)
     yield "```"
 

@@ -11,7 +11,7 @@ from buildkit.errors import CheckError, InputError
 from buildkit.features.stack import compose
 from buildkit.features.stack.machine import Machine
 from buildkit.gpu import targets as gpu_targets
-from buildkit.store import builds
+from buildkit.validate import verdicts
 
 _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]{0,300}", re.ASCII)
 
@@ -30,10 +30,10 @@ def as_owner(folder: Path, *, even_root: bool) -> dict[str, str]:
     return {"user": f"{owner.st_uid}:{owner.st_gid}"} if owner.st_uid or even_root else {}
 
 
-def dockerfile_of(name: str, base: str, machine: Machine, **values: object) -> str:
+def dockerfile_of(file: Path, base: str, machine: Machine, **values: object) -> str:
     if not _IMAGE.fullmatch(base):
         raise InputError(f"{base!r} is not the name of an image.", "Write it as in debian:13-slim.")
-    source = (Path(__file__).with_name("data") / f"{name}.Dockerfile").read_text(encoding="utf-8")
+    source = file.read_text(encoding="utf-8")
     template = jinja2.Template(
         source, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -43,5 +43,5 @@ def dockerfile_of(name: str, base: str, machine: Machine, **values: object) -> s
 
 
 def refuse_failed(key: str) -> None:
-    if builds.last_validation(key).get("verdict") == "failed":
+    if verdicts.of(key) == "failed":
         raise CheckError(f"The build {key} failed its checks.", f"See `buildkit validate {key}`.")

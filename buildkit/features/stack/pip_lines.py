@@ -3,22 +3,18 @@
 pip's parser is private, and forgets comments and spelling, so it cannot be used to edit a file.
 """
 
-import codecs
 import getopt
 import os
 import re
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from buildkit.errors import InputError
 from buildkit.features.stack.knowledge import table
-from buildkit.support import text
 
 Option = tuple[str, str]
 
@@ -65,31 +61,10 @@ class Meaning:
         return next((value for name, value in self.options if name == option), None)
 
 
-def decode(data: bytes, name: str) -> str:
-    declared = (_CODING.match(line.decode("latin-1")) for line in data.split(b"\n", 2)[:2])
-    coding = next(filter(None, declared), None)
-    if not coding or data.startswith(codecs.BOM_UTF8) or text.encoding_of(data) != "utf-8-sig":
-        return text.decode(data)
-    try:
-        return data.decode(coding[2])
-    except (LookupError, UnicodeError) as error:
-        raise InputError(
-            f"{name} is not in {coding[2]}, the coding that it declares.",
-            "Save it as UTF-8, without that line.",
-        ) from error
-
-
 def as_utf8(lines: list[str]) -> str:
     """A file's text, with no coding line that would make pip misread it once saved as UTF-8."""
     rows = "".join(f"{line}\n" for line in lines).split("\n")
-    whole = "\n".join(rows)
-    for number, row in enumerate(rows[:2]):
-        if coding := _CODING.match(row):
-            with suppress(LookupError, UnicodeError):
-                if whole.encode().decode(coding[2]) == whole:
-                    continue
-            rows[number] = _CODING.sub(r"\1utf-8", row)
-    return "\n".join(rows)
+    return "\n".join([*(_CODING.sub(r"\1utf-8", row) for row in rows[:2]), *rows[2:]])
 
 
 def split(content: str) -> Iterator[Line]:

@@ -110,7 +110,7 @@ class _Reader:
         if len(self.seen) > MOST_FILES:
             raise InputError(f"More than {MOST_FILES} files are included.", "Join some of them.")
         kept = self.filtered.constraints if constraining else self.filtered.requirements
-        for line in pip_lines.split(pip_lines.decode(_fetch(place), _shown(place))):
+        for line in pip_lines.split(text.decode(_fetch(place))):
             try:
                 written = self._filter(line, place, constraining) if line.content else line.written
             except ValueError as error:

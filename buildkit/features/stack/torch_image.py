@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
 
+from buildkit.engine import naming
 from buildkit.errors import InputError
 from buildkit.features.stack import (
     compose,
@@ -63,7 +64,7 @@ def plan(
         filtered = requirements.read(listed, folder, gather=True, supplied=ours)
     base = _Base(choices.base) if choices.base else _base_for(machine, ours.values())
     dockerfile = dockerfile_of(
-        "torch",
+        Path(__file__).with_name("data") / "torch.Dockerfile",
         base.image,
         machine,
         kind=kind,
@@ -147,7 +148,7 @@ def _wheels_of(name: str) -> list[Path]:
         if not (name.endswith(".whl") and Path(name).is_file()):
             raise InputError(f"There is no wheel at {name}.", "Give --wheel a .whl file or a key.")
         return [Path(name).resolve()]
-    key = entries.full_key(name)
+    key = naming.key(name)
     refuse_failed(key)
     build = builds.get(key)
     stored = filter(None, map(entries.get, build.wheels if build else ()))

@@ -1,7 +1,6 @@
 """Running a torch plan in a Python environment, and checking what that leaves."""
 
 import os
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.features.stack import knowledge, settings
 from buildkit.features.stack.machine import Machine
 from buildkit.features.stack.torch_plan import TorchPlan
-from buildkit.support import download, home, process, progress
+from buildkit.support import download, home, pip, process, progress
 from buildkit.toolchain.model import version_numbers
 from buildkit.torch.environment import Environment, read_environment
 from buildkit.validate.model import Check, Validation, failed, failed_run, passed, skipped
@@ -25,10 +24,8 @@ def install(plan: TorchPlan, machine: Machine, python: Path) -> Validation:
     _check_python(plan, environment)
     python = environment.python
     log = home.folder("logs") / "stack-torch.log"
-    # buildkit's own pip does the work, since a venv need not have one.
-    pip = [sys.executable, "-m", "pip", "--python", str(python), "--disable-pip-version-check"]
     with progress.step(f"Installing torch for {python}"):
-        result = process.run([*plan.command(pip), "--no-input"])
+        result = pip.run(*plan.arguments, python=python, isolated=plan.isolated)
         log.write_text(result.stdout + result.stderr, encoding="utf-8")  # the command may log in
         if not result.ok:
             raise _pip_failed(plan, environment, result, log)

@@ -42,13 +42,21 @@ class TorchPlan:
     """Whether the release that was asked for does not serve the cards, and this one does."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def arguments(self) -> list[str]:
+        newest = [] if self.pins else ["--pre", "--upgrade"]
+        return ["install", *newest, *self._requirements(), "--index-url", self.index]
+
+    @property
+    def isolated(self) -> bool:
+        """With no pin to stop it, an extra index in pip's own settings could offer a CUDA torch."""
+        return not self.pins
+
     def command(self, pip: Sequence[str] = ("python", "-m", "pip")) -> list[str]:
-        wanted = [*self._requirements(), "--index-url", self.index]
-        if self.pins:
-            return [*pip, "install", *wanted]
-        # With no pin to stop it, an extra index in pip's own settings could offer a CUDA torch.
-        unconfigured = ["env", f"PIP_CONFIG_FILE={os.devnull}", *pip, "--isolated"]
-        return [*unconfigured, "install", "--pre", "--upgrade", *wanted]
+        """For the user to run."""
+        if self.isolated:
+            return ["env", f"PIP_CONFIG_FILE={os.devnull}", *pip, "--isolated", *self.arguments]
+        return [*pip, *self.arguments]
 
     @property
     def afterwards(self) -> list[list[str]]:

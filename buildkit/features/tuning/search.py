@@ -1,4 +1,4 @@
-"""The search: screen each dimension in a few runs, then confirm the winner in fresh ones.
+"""The search: screen each stage in a few runs, then confirm the winner in fresh ones.
 
 The best of many noisy runs always looks like a gain. So screening only nominates, and none of its
 figures counts towards the result.
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from buildkit.errors import InputError
-from buildkit.features.tuning.space import Dimension, Setup
+from buildkit.features.tuning.space import Setup, Stage
 from buildkit.support import progress
 from buildkit.validate import gate
 from buildkit.validate.history import Speed
@@ -74,12 +74,12 @@ class Findings:
 
 def search(
     bench: Bench,
-    dimensions: Sequence[Dimension],
+    stages: Sequence[Stage],
     budget: float,
     clock: Callable[[], float] = time.monotonic,
 ) -> Findings:
     """`budget` is in seconds. A run, a check of output or a confirmation is never cut short."""
-    return _Search(bench, budget, clock).run(dimensions)
+    return _Search(bench, budget, clock).run(stages)
 
 
 class _Search:
@@ -89,14 +89,14 @@ class _Search:
         self._durations: list[float] = []
         self._trials: dict[Setup, Trial] = {}
 
-    def run(self, dimensions: Sequence[Dimension]) -> Findings:
+    def run(self, stages: Sequence[Stage]) -> Findings:
         self._warm_up()
         leaders = [_START]
-        for done, dimension in enumerate(dimensions):
+        for done, stage in enumerate(stages):
             best = leaders[-1]
-            waiting = [each(best) for each in dimensions[done:]]
+            waiting = [each(best) for each in stages[done:]]
             runs_in_a_round = sum(len(setups) + 1 for setups in waiting if setups)
-            if (setups := dimension(best)) and (new := self._screen(best, setups, runs_in_a_round)):
+            if (setups := stage(best)) and (new := self._screen(best, setups, runs_in_a_round)):
                 leaders.append(new)
             leaders = [setup for setup in leaders if self._trial(setup).status != "failed"]
         confirmation = self._confirm(leaders[1:])

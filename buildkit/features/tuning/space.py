@@ -1,15 +1,9 @@
-"""What can be tuned, one dimension after another."""
+"""The setups to try: other builds first, then the recipe's run settings."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from buildkit_recipes.llama.checks.settings import RunSettings
-
-# The likeliest gains come first, in case the time runs out.
-_UBATCHES = (1024, 2048, 256, 4096, 128)
-_BATCHES = (4096, 1024, 512)
-_DEFAULT_UBATCH, _DEFAULT_BATCH = 512, 2048
+from buildkit.validate.benchmark import Dimension, Settings
 
 
 @dataclass(frozen=True)
@@ -18,46 +12,25 @@ class Setup:
 
     variant: str = ""
     """Empty for the build that is being tuned."""
-    settings: RunSettings = field(default_factory=RunSettings)
+    settings: Settings | None = None
+
+    @property
+    def flags(self) -> list[str]:
+        return self.settings.flags() if self.settings else []
 
     def __str__(self) -> str:
-        build = f"[{self.variant}]" if self.variant else ""
-        return f"{build} {self.settings}".strip() or "defaults"
+        build = [f"[{self.variant}]"] if self.variant else []
+        return " ".join([*build, *self.flags]) or "defaults"
 
 
-Dimension = Callable[[Setup], Sequence[Setup]]
+Stage = Callable[[Setup], Sequence[Setup]]
 """The alternatives to the best setup so far."""
 
 
-def dimensions(prompt: int, cards: int, variants: Sequence[Setup] = ()) -> list[Dimension]:
-    """No batch is larger than the prompt: it would run as a smaller one does."""
-
-    def ubatches(best: Setup) -> list[Setup]:
-        return [
-            _with(best, ubatch=size, batch=size if size > _DEFAULT_BATCH else None)
-            for size in _UBATCHES
-            if size <= prompt and min(prompt, _DEFAULT_UBATCH) != size
-        ]
-
-    def batches(best: Setup) -> list[Setup]:
-        least = best.settings.ubatch or _DEFAULT_UBATCH
-        as_now = min(prompt, best.settings.batch or _DEFAULT_BATCH)
-        return _each(best, "batch", (n for n in _BATCHES if least <= n <= prompt and n != as_now))
+def stages(dimensions: Sequence[Dimension], variants: Sequence[Setup] = ()) -> list[Stage]:
+    def along(dimension: Dimension) -> Stage:
+        return lambda best: [replace(best, settings=each) for each in dimension(best.settings)]
 
     # Where a variant needs a setting, the setting alone may be what helps.
-    controls = [Setup(settings=each.settings) for each in variants if each.settings.flags()]
-    return [
-        lambda best: [*variants, *controls],
-        ubatches,
-        lambda best: _each(best, "flash_attention", (False, True)),
-        lambda best: _each(best, "split_mode", ("none", "row", "tensor") if cards > 1 else ()),
-        batches,
-    ]
-
-
-def _with(setup: Setup, **changes: Any) -> Setup:
-    return replace(setup, settings=replace(setup.settings, **changes))
-
-
-def _each(best: Setup, name: str, values: Iterable[object]) -> list[Setup]:
-    return [setup for value in values if (setup := _with(best, **{name: value})) != best]
+    controls = [Setup(settings=each.settings) for each in variants if each.settings]
+    return [lambda best: [*variants, *controls], *map(along, dimensions)]

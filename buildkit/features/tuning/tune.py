@@ -1,23 +1,22 @@
-"""From a build and a model to the llama-server line to use."""
+"""From a build and a model to the fastest line to run it with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit_recipes.llama.benchmark import LlamaBench
-from buildkit_recipes.llama.checks import agreement, models
-from buildkit_recipes.llama.checks.settings import ALL_LAYERS, Workload
-
 from buildkit.artifact.manifest import Manifest
-from buildkit.engine import validation
+from buildkit.engine import naming, profiles, recipes, repeat, validation
 from buildkit.errors import CheckError, InputError
 from buildkit.features.tuning import search, space, variants
-from buildkit.features.upgrade import profiles
+from buildkit.features.tuning.space import Setup
 from buildkit.machines import cards
 from buildkit.machines.runner import Runner
 from buildkit.store import builds, entries, links
 from buildkit.support import progress
+from buildkit.validate import history, verdicts
+from buildkit.validate.benchmark import Benchmark, Workload
+from buildkit.validate.model import RunError
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Rebuilds:
 
     names: Sequence[str] = ()
     source: str | None = None
-    """What the build's manifest cannot tell: where its own source and patches are."""
+    """Where the build's own source and patches are, if no longer where they were."""
     patches: Sequence[Path] = ()
     jobs: int | None = None
 
@@ -52,62 +51,79 @@ def tune(
     budget: float,
     rebuilds: Rebuilds | None = None,
 ) -> Tuned:
-    """`artifact` defaults to the profile's build, or else to the latest build of llama.cpp."""
+    """`artifact` defaults to the profile's build, or else to the latest that can be measured."""
     rebuilds = rebuilds or Rebuilds()
-    gguf, names = models.users(model), variants.parse(rebuilds.names)
     if not (workload.prompt or workload.generate):
         raise InputError("There is nothing to measure.", "Make --prompt or --generate above 0.")
     with entries.in_use(), ExitStack() as cleanup:
-        artifact = _default_build() if artifact is None else artifact
-        folder, built = profiles.locate(artifact)
-        _require_programs(built)
+        named = naming.build(_default_build() if artifact is None else artifact)
+        built = named.manifest
+        benchmark = recipes.benchmark_for(built, "Name a build that has one.")
+        settings = validation.chosen_settings(built.recipe, runner, model)
+        names = variants.parse(rebuilds.names, benchmark.switches)
         fitting = cards.fitting(runner, built.targets)
         if not fitting:
             _without_gpu(built, runner, names)
         # Compile before the cards are claimed, since that may stop the owner's service.
-        base = variants.request_for(built, rebuilds.source, rebuilds.patches) if names else None
-        wanted = [variants.variant(name, base) for name in names if base]
+        base = repeat.request_for(built, rebuilds.source, rebuilds.patches) if names else None
+        wanted = [variants.variant(name, base, benchmark.switches) for name in names if base]
         folders, left_out = variants.build(wanted, len(fitting), rebuilds.jobs)
 
-        subject = cleanup.enter_context(validation.on_cards(folder, runner))
+        subject = cleanup.enter_context(validation.on_cards(named.folder, runner, settings))
         if fitting and not subject.gpus:
             raise CheckError(
                 "Every card is busy.",
                 "Stop what uses them, or set stop_hook and start_hook in buildkit.toml.",
             )
-        bench = LlamaBench(subject, folders, gguf, workload, cleanup)
+        subjects = {"": subject} | {n: validation.beside(subject, f) for n, f in folders.items()}
+        benches = {name: benchmark(each, cleanup) for name, each in subjects.items()}
         setups = [each.setup for each in wanted if each.setup.variant in folders]
-        dimensions = space.dimensions(workload.prompt, len(subject.gpus), setups)
-        findings = search.search(bench, dimensions, budget)
+        stages = space.stages(benches[""].dimensions(workload), setups)
+        findings = search.search(_Benches(benches, workload), stages, budget)
 
-        best = findings.winner or space.Setup()
-        server = folders.get(best.variant, _stable(artifact, folder)) / "bin/llama-server"
-        offload = ALL_LAYERS if fitting else ()
+        best = findings.winner or Setup()
+        folder = folders.get(best.variant, named.lasting_path)
         return Tuned(
             built.key,
             runner.name,
-            bench.cards,
+            benches[""].cards,
             replace(findings, trials=[*findings.trials, *left_out]),
-            [str(server), "-m", str(gguf), *offload, *best.settings.flags()],
+            benches[best.variant].command(folder, best.settings),
             next((v.for_profile for v in wanted if v.setup.variant == best.variant), None),
         )
+
+
+@dataclass(frozen=True)
+class _Benches:
+    """The recipe's benchmark of each variant, as the search wants it."""
+
+    by_variant: Mapping[str, Benchmark]
+    workload: Workload
+
+    def measure(self, setup: Setup, *, record: bool) -> Sequence[history.Speed]:
+        bench = self.by_variant[setup.variant]
+        try:
+            speeds = bench.measure(setup.settings, self.workload)
+        except RunError as error:
+            if setup == Setup():
+                raise
+            raise search.UnusableError(error.cause) from error
+        if record and bench.subject.gpus:  # the history is of cards
+            history.add_speeds(speeds)
+        return speeds
+
+    def fault(self, setup: Setup) -> str | None:
+        return self.by_variant[setup.variant].fault(setup.settings)
 
 
 def _default_build() -> str:
     if links.names():
         return profiles.chosen(None)
+    measurable = {each.name for each in recipes.listing() if each.recipe and each.recipe.benchmark}
     for build in builds.all_builds():
-        if build.recipe == "llama" and profiles.verdict(build.key) != "failed":
+        if build.recipe in measurable and verdicts.of(build.key) != "failed":
             return build.key
-    raise InputError("There is no build of llama.cpp to tune.", "Run `buildkit llama` first.")
-
-
-def _require_programs(built: Manifest) -> None:
-    for program in ("llama-bench", agreement.PROGRAM):
-        if f"bin/{program}" not in built.files:
-            raise InputError(
-                f"{built.key} has no {program}, which tuning needs.", "Name a build of llama.cpp."
-            )
+    raise InputError("There is no build to tune.", "Build one first.")
 
 
 def _without_gpu(built: Manifest, runner: Runner, variant_names: Sequence[str]) -> None:
@@ -118,9 +134,3 @@ def _without_gpu(built: Manifest, runner: Runner, variant_names: Sequence[str]) 
             "Add --on USER@HOST for the machine with the card, or leave out --variant.",
         )
     progress.warn(f"{missing}. Tuning for its CPU, which says nothing about a GPU.")
-
-
-def _stable(artifact: str, folder: Path) -> Path:
-    """A profile's link, if the build was named by it: that line will outlive the next upgrade."""
-    profile = profiles.named(artifact)
-    return links.read(profile).path if profile else folder

@@ -1,24 +1,27 @@
 """An upgrade: build the newest source, check it against the build in use, and only then move."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from buildkit import config
 from buildkit.config.paths import from_config
 from buildkit.config.profiles import Profile
-from buildkit.engine import build, matrix, planning, validation
+from buildkit.engine import matrix, pipeline, planning, profiles, validation
+from buildkit.engine.build import Builder
+from buildkit.engine.pipeline import Recheck
 from buildkit.errors import InputError
-from buildkit.features.upgrade import profiles
 from buildkit.machines import cards
-from buildkit.machines.runner import Runner, for_host
+from buildkit.machines.hosts import for_host
+from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.request import Request
 from buildkit.sources.git import LATEST
 from buildkit.store import builds, entries, links
 from buildkit.store.links import Links
 from buildkit.support import progress
-from buildkit.validate import history
-from buildkit.validate.model import Validation
+from buildkit.validate import history, verdicts
+from buildkit.validate.model import NOTHING_TO_PROVE, Validation
 
 Status = Literal["planned", "up-to-date", "upgraded", "refused"]
 
@@ -57,7 +60,7 @@ def upgrade(profile: str | None, choices: Choices) -> Attempt:
         table = _table(start)
         runner = for_host(table.on if choices.on is None else choices.on)
         model = choices.model or (str(from_config(table.model)) if table.model else None)
-        settings = validation.chosen_settings(model)
+        settings = validation.chosen_settings(table.recipe, runner, model)
         request = _request(table, choices, start)
         if runner.destination:
             runner.host()  # an unreachable machine should show before the compile, not after it
@@ -65,20 +68,10 @@ def upgrade(profile: str | None, choices: Choices) -> Attempt:
         if choices.dry_run:
             return Attempt("up-to-date" if plan.key == start.current else "planned", start, plan)
 
-        built = build.build(plan, choices.jobs)
-        if plan.key == start.current:
-            checked = validation.validate_once(plan.key, request.options, runner)
-        else:
-            baseline = _baseline(start, plan)
-            checked = validation.validate(
-                built.path,
-                request.options,
-                runner,
-                settings=settings,
-                baseline=baseline.path if baseline else None,
-            )
-        if choices.require_gpu:
-            checked = checked.requiring_gpu()
+        recheck = None if plan.key == start.current else Recheck(settings, _baseline(start, plan))
+        checked = pipeline.run(
+            plan, runner, Builder(choices.jobs), recheck=recheck, require_gpu=choices.require_gpu
+        ).validation
         return _conclude(start, plan, checked, _objection(start, plan, checked, runner, choices))
 
 
@@ -116,12 +109,12 @@ def _in_use(start: Links) -> builds.Build | None:
     return builds.get(start.current) if start.current else None
 
 
-def _baseline(start: Links, plan: Plan) -> entries.Entry | None:
+def _baseline(start: Links, plan: Plan) -> Path | None:
     """A damaged build must not hold back the one that replaces it."""
     entry = entries.whole(start.current) if start.current else None
     if start.current and not entry:
         progress.warn(f"The build in use, {start.current}, is damaged: no speeds are compared.")
-    return entry if entry and entry.name == plan.artifact.name else None
+    return entry.path if entry and entry.name == plan.artifact.name else None
 
 
 def _objection(
@@ -129,11 +122,11 @@ def _objection(
 ) -> str | None:
     if failures := [check.name for check in checked.checks if check.status == "failed"]:
         return f"{plan.key} failed its checks: {', '.join(failures)}."
-    if profiles.verdict(plan.key) == "failed":
+    if verdicts.of(plan.key) == "failed":
         return f"{plan.key} failed on a GPU before, and only a run on one can clear it."
     if checked.on_gpu or choices.allow_unproven or start.current in (None, plan.key):
         return None
-    if cards.fitting(runner, plan.targets):
+    if cards.fitting(runner, plan.targets) and NOTHING_TO_PROVE not in checked.checks:
         return (
             f"{runner.name} has the card, but {plan.key} was not proven on it: the checks say "
             "why. Put that right, or add --allow-unproven."
@@ -147,8 +140,8 @@ def _objection(
 
 
 def _was_proven(key: str) -> bool:
-    verdicts = [profiles.verdict(key), *(outcome.verdict for outcome in history.outcomes(key))]
-    return "gpu-validated" in verdicts
+    found = [verdicts.of(key), *(outcome.verdict for outcome in history.outcomes(key))]
+    return "gpu-validated" in found
 
 
 def _conclude(start: Links, plan: Plan, checked: Validation, objection: str | None) -> Attempt:

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildkit.support import files, home
-from buildkit.validate.model import Check, failed, passed, skipped
+from buildkit.validate.model import Check, RunError, failed, passed, skipped
 
 from . import logits, models
-from .rig import Rig, Run, RunError
+from .rig import Rig, Run
 from .settings import ALL_LAYERS, RunSettings
 
 NAME = "agreement"

@@ -2,7 +2,7 @@
 
 import time
 
-from buildkit.validate.model import Check, failed, how_it_ended, passed, skipped
+from buildkit.validate.model import Check, failed, passed, skipped
 
 from . import readers
 from .rig import Rig
@@ -51,7 +51,7 @@ def _on_device(rig: Rig, device: str) -> Check:
             some = "\n".join(found.failed[:_SHOWN])
             return failed(NAME, f"{device} got {len(found.failed)} cases wrong, such as:\n{some}")
         if not result.ok:
-            return failed(NAME, f"On {device}, {PROGRAM} {how_it_ended(result)}")
+            return failed(NAME, f"On {device}, {PROGRAM} {result.how_it_ended()}")
         if not found.passed:
             return failed(NAME, f"No test of {operations or 'any operation'} ran on {device}.")
         count += found.passed

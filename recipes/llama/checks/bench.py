@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.validate import history
+from buildkit.validate.benchmark import Workload
 
-from . import models, readers
+from .. import user_model
+from . import readers
 from .rig import Rig, Run
-from .settings import ALL_LAYERS, RunSettings, Workload
+from .settings import ALL_LAYERS, RunSettings
 
 _DEFAULTS, _STANDARD = RunSettings(), Workload()
 
@@ -36,7 +38,7 @@ def measure(
     Raises `RunError` if it crashes, hangs or leaves the model on the CPU, and `TooHotError`.
     """
     pinned = rig.pinned(settings)
-    flags = [*ALL_LAYERS, *pinned.flags(for_bench=True), *workload.flags()]
+    flags = [*ALL_LAYERS, *pinned.flags(for_bench=True), *_flags(workload)]
     # To llama-bench a comma starts a second model, and there is no way to quote one.
     placed = _without_commas(rig, rig.place(model))
     run = rig.run("llama-bench", "-m", placed, *flags, "-o", "jsonl", "-v", timeout=timeout)
@@ -67,6 +69,12 @@ def measure(
     return Measurement(speeds, rows, run)
 
 
+def _flags(workload: Workload) -> list[str]:
+    counts = {"-p": workload.prompt, "-n": workload.generate, "-r": workload.repetitions}
+    counts |= {"-d": workload.depth} if workload.depth else {}
+    return [word for flag, count in counts.items() for word in (flag, str(count))]
+
+
 def _cards(rig: Rig, names: tuple[str, ...]) -> str:
     counts = Counter(f"{rig.device(name).description} ({rig.gpu(name).arch})" for name in names)
     return ", ".join(f"{n} x {card}" if n > 1 else card for card, n in counts.items())
@@ -75,7 +83,7 @@ def _cards(rig: Rig, names: tuple[str, ...]) -> str:
 def _without_commas(rig: Rig, model: Path) -> Path:
     if "," not in str(model):
         return model
-    for part in (model, *models.other_parts(model)):
+    for part in (model, *user_model.other_parts(model)):
         link = rig.scratch / part.name.replace(",", "_")
         rig.subject.runner.run(["ln", "-sf", "--", part, link], timeout=60)
     return rig.scratch / model.name.replace(",", "_")

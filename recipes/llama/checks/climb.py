@@ -6,11 +6,14 @@ from pathlib import Path
 
 from buildkit.errors import InputError
 from buildkit.support import progress
-from buildkit.validate.model import Check, Subject, failed, passed, skipped
+from buildkit.validate.benchmark import Workload
+from buildkit.validate.heat import TooHotError
+from buildkit.validate.model import Check, RunError, Subject, failed, passed, skipped
 
+from .. import user_model
 from . import agreement, backend_ops, bench, models, readers, server, speed
-from .rig import Rig, RunError, TooHotError, opened
-from .settings import RunSettings, Workload
+from .rig import Rig, opened
+from .settings import RunSettings
 
 DEVICES = "devices"
 
@@ -20,7 +23,7 @@ def climb(subject: Subject) -> list[Check]:
 
     Only the closing `gpu` check makes the verdict gpu-validated.
     """
-    own = models.users(subject.settings.model) if subject.settings.model else None
+    own = user_model.find(subject.settings.model) if subject.settings.model else None
     try:
         with opened(subject) as rig:
             return list(_rungs(rig, own))
@@ -39,8 +42,6 @@ def _rungs(rig: Rig, own: Path | None) -> Iterator[Check]:
         speed.NAME: lambda: speed.check(rig, own or models.for_speed()),
         server.NAME: lambda: server.check(rig, own or models.tiny()),
     }
-    if baseline := subject.baseline:
-        rungs["gate"] = lambda: speed.against(rig, baseline, own or models.for_speed())
     statuses = {}
     for name, rung in rungs.items():
         try:
@@ -79,7 +80,7 @@ def _offloads(rig: Rig) -> Check:
 
 def _require_room(rig: Rig, model: Path) -> None:
     """A model that cannot fit is the user's slip, and must not count against the build."""
-    needed = sum(part.stat().st_size for part in (model, *models.other_parts(model))) / 2**30
+    needed = sum(part.stat().st_size for part in (model, *user_model.other_parts(model))) / 2**30
     free = sum(device.free_mib for device in rig.devices) / 2**10
     if needed > free:
         raise InputError(

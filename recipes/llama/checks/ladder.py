@@ -30,8 +30,7 @@ def ladder(subject: Subject) -> Iterator[Check]:
         reason = f"The climb ended at {checks[-1].name}."
     yield from checks
     reached = {check.name for check in checks}
-    wanted = (*_ON_THE_CARD, "gate") if subject.baseline else _ON_THE_CARD
-    yield from (skipped(name, reason) for name in wanted if name not in reached)
+    yield from (skipped(name, reason) for name in _ON_THE_CARD if name not in reached)
 
 
 CHECKS = (ladder,)

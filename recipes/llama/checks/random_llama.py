@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from .models import Shape
+from .shape import Shape
 
 _VOCABULARY = 512
 _SPECIAL = ("<unk>", "<s>", "</s>")

@@ -1,43 +1,22 @@
 """An artifact on its cards: what every rung above the first runs its programs through."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from buildkit.errors import CheckError
 from buildkit.gpu.model import Gpu
 from buildkit.machines import cards
-from buildkit.machines.runner import Watch
 from buildkit.support import process
-from buildkit.validate.model import Subject, how_it_ended
+from buildkit.support.process import Watch
+from buildkit.validate import heat
+from buildkit.validate.heat import Heat
+from buildkit.validate.model import RunError, Subject
 
-from . import models, readers
+from .. import user_model
+from . import readers
 from .settings import RunSettings
-
-_SECONDS_BETWEEN_READINGS = 2
-
-
-class RunError(CheckError):
-    """A program crashed, hung, or did not do what was asked of it."""
-
-    def __init__(self, cause: str, subject: Subject) -> None:
-        super().__init__(cause, "`buildkit explain LOG` may know the cause.", subject.runner.log)
-        self.subject = subject
-
-
-class TooHotError(CheckError):
-    """A card reached the user's limit. That says nothing about the build."""
-
-
-@dataclass
-class Heat:
-    """What the sensors showed while a program ran."""
-
-    temperature: float | None = None
-    throttled: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +61,7 @@ class Rig:
         return replace(settings, devices=names[:1] if settings.split_mode == "none" else names)
 
     def place(self, model: Path) -> Path:
-        return self.subject.runner.place(model, *models.other_parts(model))
+        return user_model.place(model, self.subject.runner)
 
     def run(
         self,
@@ -93,22 +72,10 @@ class Rig:
         must_succeed: bool = True,
     ) -> Run:
         """Run a program with an eye on the temperature. Raises `RunError` or `TooHotError`."""
-        heat, last_reading = Heat(), time.monotonic()
-
-        def keep_watch() -> bool:
-            nonlocal last_reading
-            if time.monotonic() - last_reading >= _SECONDS_BETWEEN_READINGS:
-                self._take_temperature(heat)
-                last_reading = time.monotonic()
-            return bool(watch and watch())
-
-        self._take_temperature(heat)
-        limit = timeout or self.subject.settings.time_limit
-        result = self.subject.run(program, *arguments, timeout=limit, watch=keep_watch)
+        result, seen = heat.run(self.subject, program, *arguments, timeout=timeout, watch=watch)
         if must_succeed and not result.ok:
-            raise self.error(f"{program} {how_it_ended(result)}")
-        self._take_temperature(heat)
-        return Run(result, heat)
+            raise self.error(f"{program} {result.how_it_ended()}")
+        return Run(result, seen)
 
     def require_weights_on(self, names: Sequence[str], run: Run) -> None:
         """Raise `RunError` unless a verbose run kept its model on these devices.
@@ -123,20 +90,6 @@ class Rig:
     def error(self, cause: str) -> RunError:
         return RunError(cause, self.subject)
 
-    def _take_temperature(self, heat: Heat) -> None:
-        gpus, limit = self.subject.gpus, self.subject.settings.max_temperature
-        for gpu, reading in zip(gpus, self.subject.runner.readings(gpus), strict=True):
-            heat.throttled |= reading.throttled
-            if reading.temperature is None:
-                continue
-            heat.temperature = max(heat.temperature or 0, reading.temperature)
-            if reading.temperature >= limit:
-                raise TooHotError(
-                    f"Stopped: {cards.label(gpu)} reached {reading.temperature:.0f} °C, "
-                    f"and the limit is {limit} °C.",
-                    "Cool the card, or change max_temperature in buildkit.toml.",
-                )
-
 
 @contextmanager
 def opened(subject: Subject) -> Iterator[Rig]:
@@ -145,7 +98,7 @@ def opened(subject: Subject) -> Iterator[Rig]:
         raise RunError(f"No free {' or '.join(subject.manifest.targets)} GPU is here.", subject)
     result = subject.run("llama-bench", "--list-devices", timeout=subject.settings.time_limit)
     if not result.ok:
-        raise RunError(f"llama-bench {how_it_ended(result)}", subject)
+        raise RunError(f"llama-bench {result.how_it_ended()}", subject)
     listed = readers.devices(result.stdout)
     devices = tuple(each for each in listed if each.name.startswith(subject.runner.backend))
     if len(devices) != len(subject.gpus):

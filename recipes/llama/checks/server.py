@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.errors import RemoteError
-from buildkit.validate.model import Check, failed, how_it_ended, passed, skipped
+from buildkit.validate.model import Check, failed, passed, skipped
 
 from .rig import Rig
 from .settings import ALL_LAYERS, RunSettings
@@ -39,7 +39,7 @@ def check(rig: Rig, model: Path) -> Check:
         client = _Client(rig, here, there)
         run = rig.run(PROGRAM, "-m", rig.place(model), *flags, watch=client.ask, must_succeed=False)
     if client.reply is None:
-        return failed(NAME, f"{PROGRAM} did not answer. It {how_it_ended(run.result)}")
+        return failed(NAME, f"{PROGRAM} did not answer. It {run.result.how_it_ended()}")
     if not (answer := answer_in(client.reply)):
         return failed(NAME, f"{PROGRAM} replied without an answer: {client.reply[:300]!r}")
     rig.require_weights_on(settings.devices, run)

@@ -31,19 +31,3 @@ class RunSettings:
 
     def __str__(self) -> str:
         return " ".join(self.flags())
-
-
-@dataclass(frozen=True)
-class Workload:
-    """What llama-bench times. A length of 0 leaves that test out."""
-
-    prompt: int = 512
-    generate: int = 128
-    depth: int = 0
-    repetitions: int = 5
-
-    def flags(self) -> list[str]:
-        depth = ["-d", self.depth] if self.depth else []
-        return list(
-            map(str, ["-p", self.prompt, "-n", self.generate, "-r", self.repetitions, *depth])
-        )

@@ -1,15 +1,14 @@
-"""Rung 5: how fast the build is, beside what the card can do and beside the build in use."""
+"""Rung 5: how fast the build is, beside what the card can do."""
 
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from buildkit.validate import gate
-from buildkit.validate.model import Check, Subject, passed, skipped
+from buildkit.validate.model import Check, passed
 
 from . import bench, readers
-from .rig import Rig, RunError, opened
+from .rig import Rig
 
 NAME = "speed"
 
@@ -27,21 +26,6 @@ def check(rig: Rig, model: Path) -> Check:
         throttled = " Throttled: a cooler card would be faster." if heat.throttled else ""
         lines.append(f"At most {heat.temperature:.0f} °C.{throttled}")
     return passed(NAME, "\n".join(lines))
-
-
-def against(rig: Rig, baseline: Subject, model: Path) -> Check:
-    """The gate. A baseline that no longer runs must not hold back the build that replaces it."""
-    name = f"{baseline.manifest.key} ({baseline.manifest.source['version']})"
-    try:
-        with opened(baseline) as other:
-            changes = gate.interleave(
-                lambda: bench.measure(other, model).speeds, lambda: bench.measure(rig, model).speeds
-            )
-    except RunError as error:
-        if error.subject is not baseline:
-            raise
-        return skipped("gate", f"There is nothing to compare with. In {name}: {error.cause}")
-    return gate.judge(changes, name)
 
 
 def _published(rig: Rig, row: readers.BenchRow) -> Iterator[str]:

@@ -6,15 +6,18 @@ from pathlib import Path
 
 import pytest
 from buildkit_recipes.llama.checks import models
-from buildkit_recipes.llama.checks.settings import Workload
+from buildkit_recipes.llama.tuning import SWITCHES
 
 from buildkit.artifact import manifest
+from buildkit.engine import repeat
 from buildkit.errors import InputError
 from buildkit.features.compare.builds import compare
 from buildkit.features.tuning import search, variants
 from buildkit.features.tuning.tune import Rebuilds, tune
 from buildkit.request import Request
+from buildkit.store import builds
 from buildkit.validate import history
+from buildkit.validate.benchmark import Workload
 from tests.support import buildkit, buildkit_json, released, tiny
 from tests.support.stand_in_card import LocalStandIn, rpc_server
 from tests.support.stored import speed
@@ -52,11 +55,17 @@ def test_a_variant_is_built_compared_and_reported(ready_home, tmp_path, monkeypa
     base = tiny.build("-D", "TINY_LOUD=ON", source=source)
     described = manifest.read(Path(base["path"]))
 
-    for wrong in (None, str(tiny.TINY_PROJECT)):
-        with pytest.raises(InputError, match="--source"):
-            variants.request_for(described, wrong, ())
-    request = variants.request_for(described, str(source), ())
-    wanted = [variants.variant(name, request) for name in ("toolchain=/none", "mmq", "rccl")]
+    with pytest.raises(InputError, match="--source"):
+        repeat.request_for(described, str(tiny.TINY_PROJECT))
+    request = repeat.request_for(described)
+    builds.forget(base["key"])  # as for a build from another machine
+    with pytest.raises(InputError, match="--source"):
+        repeat.request_for(described)
+    assert repeat.request_for(described, str(source)) == request
+    tiny.build("-D", "TINY_LOUD=ON", source=source)
+    wanted = [
+        variants.variant(name, request, SWITCHES) for name in ("toolchain=/none", "mmq", "rccl")
+    ]
     folders, left_out = variants.build(wanted, cards=1, jobs=None)
     assert [trial.status for trial in left_out] == ["failed", "untried"]
     hungry = folders["GGML_CUDA_FORCE_MMQ=ON"]
@@ -82,7 +91,7 @@ def test_a_variant_is_built_compared_and_reported(ready_home, tmp_path, monkeypa
 
 def test_variants_of_llama_start_from_the_same_build(llama_build, shared_home, monkeypatch):
     monkeypatch.setenv("BUILDKIT_HOME", str(shared_home))
-    request = variants.request_for(manifest.read(Path(llama_build["path"])), None, ())
+    request = repeat.request_for(manifest.read(Path(llama_build["path"])), None, ())
     assert (request.ref, request.arch) == (llama_build["source"]["version"], ("gfx908",))
 
 
@@ -136,7 +145,7 @@ def test_a_gain_is_checked_confirmed_and_recorded(llama_build, slow_build, card,
     monkeypatch.setattr(search, "_MOST_ROUNDS", 8)
     # The real variant would take half an hour to compile.
     fast = {"GGML_CUDA_FORCE_MMQ=ON": Path(llama_build["path"])}
-    monkeypatch.setattr(variants, "request_for", lambda *_: Request("llama"))
+    monkeypatch.setattr(repeat, "request_for", lambda *_: Request("llama"))
     monkeypatch.setattr(variants, "build", lambda *_: (fast, []))
 
     model, workload = str(models.tiny()), Workload(generate=0, prompt=64)

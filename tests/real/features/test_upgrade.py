@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from buildkit.features.upgrade import profiles
+from buildkit.features.upgrade import by_hand
 from buildkit.store import links, upkeep
 from buildkit.validate import history
 from tests.support import CHECKOUT, COMMAND, buildkit, buildkit_json, gpu_hosts, sshd, tiny
@@ -35,7 +35,7 @@ RECIPE = dataclasses.replace(RECIPE, checks=(*RECIPE.checks, card))
 # Dies, as by `kill -9`, just before the nth change that it would make to a profile's folder.
 DYING = """
 import os, signal, sys
-from buildkit.upgrade import profiles
+from buildkit.features.upgrade import by_hand
 
 left = int(sys.argv[1])
 def count(event, arguments):
@@ -45,7 +45,7 @@ def count(event, arguments):
         if not left:
             os.kill(os.getpid(), signal.SIGKILL)
 sys.addaudithook(count)
-profiles.use(sys.argv[2])
+by_hand.use(sys.argv[2])
 """
 
 
@@ -195,8 +195,8 @@ def test_a_kill_before_any_step_of_a_move_leaves_the_old_pair_or_the_new(to):
     a, b = stored_build("a"), stored_build("b")
     seen, status, step = [], None, 0
     while status != 0:
-        profiles.use(a)
-        profiles.use(b)
+        by_hand.use(a)
+        by_hand.use(b)
         new, step = stored_build(to), step + 1
         status = subprocess.run([sys.executable, "-c", DYING, str(step), new]).returncode
         assert status in (0, -signal.SIGKILL)

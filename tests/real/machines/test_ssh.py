@@ -10,7 +10,7 @@ import pytest
 
 from buildkit.artifact import contents
 from buildkit.errors import RemoteError
-from buildkit.machines.runner import for_host
+from buildkit.machines.hosts import for_host
 from buildkit.support import progress
 from tests.support import buildkit, buildkit_json, sshd
 from tests.support.gpu_hosts import write_kfd_nodes

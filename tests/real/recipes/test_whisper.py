@@ -10,7 +10,7 @@ from buildkit.engine import execute, planning
 from buildkit.plan import Job
 from buildkit.request import Request
 from buildkit.steps.cmake import CMakeBuild
-from tests.support import CHECKOUT, buildkit_json
+from tests.support import CHECKOUT, buildkit_json, released
 
 
 @pytest.fixture(autouse=True)
@@ -27,6 +27,12 @@ def test_a_second_card_needs_only_its_own_kernels_and_runtime():
     one, other = components("gfx906"), components("gfx908")
     changed = {name for name in one if one[name].key != other[name].key}
     assert changed == {"hip", "runtime", "whisper"}
+
+
+def test_the_first_releases_example_still_gives_the_same_plan(monkeypatch):
+    todays = components("gfx906")["whisper"].key
+    monkeypatch.setenv("BUILDKIT_RECIPES_FOLDER", str(released.FIRST / "recipes"))
+    assert components("gfx906")["whisper"].key == todays
 
 
 @pytest.mark.parametrize("name", ["hip", "host"])

@@ -26,7 +26,7 @@ def file(tmp_path):
 
 
 def start_fetch(url, file):
-    code = "import sys, pathlib, buildkit.download as d; _, u, f, h = sys.argv\n"
+    code = "import sys, pathlib, buildkit.support.download as d; _, u, f, h = sys.argv\n"
     code += "d.fetch(u, pathlib.Path(f), h)"
     return subprocess.Popen([sys.executable, "-c", code, url, file, HASH])
 

@@ -15,6 +15,6 @@ def groups(command, words=()):
 @pytest.mark.parametrize("words", list(groups(get_command(make_app()))), ids=" ".join)
 def test_no_summary_is_cut_short_in_80_columns(words):
     text = CliRunner().invoke(make_app(), [*words, "--help"], terminal_width=78).output
-    listed = text.partition("Commands:\n")[2].splitlines()
+    listed = text.partition("Commands:\n" if words else "Start here:\n")[2].splitlines()
     assert listed
     assert [line for line in listed if line.endswith("...")] == []

@@ -142,3 +142,17 @@ def test_build_passes_a_recipe_its_own_options(folder):
 @given(st.dictionaries(st.from_regex(r"[a-z][a-z-]*", fullmatch=True), st.text()))
 def test_options_keep_their_values(options):
     assert parse_options(f"{name}={value}" for name, value in options.items()) == options
+
+
+@pytest.mark.parametrize("file", ["my_tool.py", "my_tool/__init__.py"])
+def test_a_recipe_brings_its_own_modules_and_patches(folder, file):
+    beside = (folder / file).parent
+    (beside / "fixes").mkdir(parents=True)
+    (beside / "fixes/0001-a.patch").write_text("Reason: a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-a\n+b\n")
+    (beside / "_words.py").write_text("SUMMARY = 'From a helper'")
+    source = RECIPE.replace('"Grüße"', "_words.SUMMARY").replace("[note]", "[context.tree()]")
+    source = source.replace("plan, opt", "plan, patches=Path(__file__).with_name('fixes'), opt")
+    (folder / file).write_text(f"from pathlib import Path\nfrom . import _words\n{source}")
+    assert recipes.find("my-tool").summary == "From a helper"
+    plan = planning.make_plan(Request("my-tool", arch=("gfx906",), source=str(folder)))
+    assert [patch.name for patch in plan.components[0].step.patches] == ["0001-a.patch"]

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from buildkit.engine import profiles
 from buildkit.errors import CheckError, InputError, StoreError
-from buildkit.features.upgrade import profiles
+from buildkit.features.upgrade import by_hand
 from buildkit.store import entries, links, upkeep
 from tests.support.stored import stored_build
 
@@ -23,25 +24,25 @@ def pair(profile="default"):
 def test_use_and_rollback_need_no_config(keys, home):
     a, b, _ = keys
     with pytest.raises(InputError, match="no earlier build"):
-        profiles.rollback()
+        by_hand.rollback()
     for key in (a, b[:6].upper(), b):
-        profiles.use(key)
+        by_hand.use(key)
     assert pair() == (b, a)
     assert (home / "profiles/default/current/bin/program").read_text() == b
-    assert (profiles.rollback().current, pair()) == (a, (a, b))
-    assert (profiles.rollback().current, pair()) == (b, (b, a))
+    assert (by_hand.rollback().current, pair()) == (a, (a, b))
+    assert (by_hand.rollback().current, pair()) == (b, (b, a))
 
 
 def test_gc_spares_the_current_and_the_previous_build_and_no_older_one(keys):
     for key in keys:
-        profiles.use(key)
+        by_hand.use(key)
     assert upkeep.collect(timedelta(0)).keys == keys[:1]
     with pytest.raises(InputError, match="A profile uses"):
         upkeep.remove(keys[1])
 
 
 def test_links_survive_a_move_of_the_home(keys, home, monkeypatch):
-    profiles.use(keys[0])
+    by_hand.use(keys[0])
     monkeypatch.setenv("BUILDKIT_HOME", str(home.rename(home.with_name("moved"))))
     assert (links.read("default").path / "bin/program").read_text() == keys[0]
 
@@ -49,22 +50,22 @@ def test_links_survive_a_move_of_the_home(keys, home, monkeypatch):
 def test_a_failed_build_needs_force_but_a_rollback_does_not(keys):
     failed = stored_build("d", verdict="failed")
     with pytest.raises(CheckError, match="--force"):
-        profiles.use(failed)
-    profiles.use(failed, force=True)
-    profiles.use(keys[0])
-    assert profiles.rollback().current == failed
+        by_hand.use(failed)
+    by_hand.use(failed, force=True)
+    by_hand.use(keys[0])
+    assert by_hand.rollback().current == failed
 
 
 def test_nothing_moves_to_a_damaged_build_or_another_recipe(keys):
     a, b, _ = keys
-    profiles.use(a)
-    profiles.use(b)
+    by_hand.use(a)
+    by_hand.use(b)
     (entries.folder(a) / "files/bin/program").unlink()
-    for move in (profiles.rollback, lambda: profiles.use(a, force=True)):
+    for move in (by_hand.rollback, lambda: by_hand.use(a, force=True)):
         with pytest.raises(StoreError, match="lost files"):
             move()
     with pytest.raises(InputError, match="holds llama"):
-        profiles.use(stored_build("d", recipe="whisper"))
+        by_hand.use(stored_build("d", recipe="whisper"))
     assert pair() == (b, a)
 
 
@@ -73,7 +74,7 @@ def test_a_link_that_the_user_made_is_not_replaced(keys, home, tmp_path):
     link.parent.mkdir(parents=True)
     link.symlink_to(tmp_path)
     with pytest.raises(StoreError, match="not a link into"):
-        profiles.use(keys[0])
+        by_hand.use(keys[0])
     assert link.readlink() == tmp_path
 
 
@@ -111,7 +112,7 @@ def test_unclear_profiles_are_refused(home, content, typed, message):
 
 def test_a_profile_stands_for_its_build(keys, home):
     (home / "buildkit.toml").write_text("[profiles.next]\n[profiles.stable]")
-    profiles.use(keys[0], "next")
+    by_hand.use(keys[0], "next")
     with pytest.raises(InputError, match="no build yet"):
-        profiles.use("stable", "next")
-    assert profiles.use("next", "stable").current == keys[0]
+        by_hand.use("stable", "next")
+    assert by_hand.use("next", "stable").current == keys[0]

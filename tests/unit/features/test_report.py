@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from buildkit.errors import InputError
 from buildkit.features.report import facts, markdown, page, plot
-from buildkit.features.upgrade import profiles
+from buildkit.features.upgrade import by_hand
 from buildkit.validate import history
+from buildkit.validate.model import Validation, failed
 from tests.support.stored import speed, stored_build
 
 
@@ -35,12 +36,11 @@ def key(number):
 
 
 def fail(build, detail, machine="box"):
-    check = {"name": "gate", "status": "failed", "detail": detail}
-    history.add_outcome(history.Outcome(build, machine, "failed", [check]))
+    history.add_outcome(history.Outcome(build, machine, Validation((failed("gate", detail),))))
 
 
 def test_without_history_it_says_so():
-    profiles.use(stored_build("a", verdict="not-run-on-gpu"))
+    by_hand.use(stored_build("a", verdict="not-run-on-gpu"))
     shown = Page()
     assert not shown.all("svg")
     assert "Nothing has been measured on a GPU" in shown.text
@@ -109,7 +109,7 @@ def test_only_a_report_is_overwritten(tmp_path):
 
 @given(st.floats(1e-3, 1e7))
 def test_any_speed_lies_within_the_axis(value):
-    build = facts.Build(key(1), "v", "", [], "", None, [])
+    build = facts.ReportedBuild(key(1), "v", "", [], "", None, [])
     drawn = plot.lay_out([facts.Point(build, "d", value, value, value, 1, False)])
     assert plot.TOP <= drawn.lines["d"][0].y < (plot.TOP + plot.BOTTOM) / 2
     assert 3 <= len({text for _, text in drawn.ticks}) <= 8

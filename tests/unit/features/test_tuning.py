@@ -4,7 +4,9 @@ import random
 from dataclasses import dataclass, field
 
 import pytest
+from buildkit_recipes.llama import tuning
 from buildkit_recipes.llama.checks.settings import RunSettings
+from buildkit_recipes.llama.tuning import SWITCHES
 
 from buildkit.errors import InputError
 from buildkit.features.tuning import search, space, variants
@@ -47,7 +49,7 @@ class Card:
         return "garbage" if self.garbles in str(setup) else None
 
     def tuned(self, budget=900, builds=()):
-        dimensions = space.dimensions(2048, cards=2, variants=builds)
+        dimensions = space.stages(tuning.dimensions(2048, cards=2), builds)
         return search.search(self, dimensions, budget, lambda: self.runs * SECONDS_A_RUN)
 
 
@@ -102,7 +104,9 @@ def test_a_gain_that_costs_the_other_test_does_not_hide_a_free_one(loss):
 
 
 def test_a_build_variant_is_combined_with_settings():
-    rccl, mmq = (variants.variant(name, Request("llama")).setup for name in ("rccl", "mmq"))
+    rccl, mmq = (
+        variants.variant(name, Request("llama"), SWITCHES).setup for name in ("rccl", "mmq")
+    )
     card = Card({"MMQ": (1.3, 1), "-ub 2048": (1.1, 1)}, noise=0)
     findings = card.tuned(builds=[rccl, mmq])
     assert findings.winner == Setup("GGML_CUDA_FORCE_MMQ=ON", RunSettings(ubatch=2048))
@@ -124,7 +128,9 @@ def test_too_small_a_budget_is_refused_with_one_that_works():
 
 def test_only_settings_that_can_matter_are_tried():
     def tried(prompt, cards):
-        return [str(s) for each in space.dimensions(prompt, cards) for s in each(Setup())]
+        return [
+            str(s) for each in space.stages(tuning.dimensions(prompt, cards)) for s in each(Setup())
+        ]
 
     assert tried(0, 1) == ["-fa off", "-fa on"]
     assert tried(256, 1) == ["-ub 128", "-fa off", "-fa on"]
@@ -132,13 +138,13 @@ def test_only_settings_that_can_matter_are_tried():
 
 
 def test_variants_flip_what_the_build_has():
-    names = variants.parse(["MMQ, peer_copy", "graphs,mmq,", "Toolchain=/opt/ROCm_7"])
+    names = variants.parse(["MMQ, peer_copy", "graphs,mmq,", "Toolchain=/opt/ROCm_7"], SWITCHES)
     base = Request("llama", defines={"GGML_CUDA_NO_PEER_COPY": "1"})
-    assert [variants.variant(name, base).for_profile for name in names] == [
+    assert [variants.variant(name, base, SWITCHES).for_profile for name in names] == [
         'defines.GGML_CUDA_FORCE_MMQ = "ON"',
         'defines.GGML_CUDA_NO_PEER_COPY = "OFF"',
         'defines.GGML_HIP_GRAPHS = "OFF"',
         'toolchain = "/opt/ROCm_7"',
     ]
     with pytest.raises(InputError, match="Did you mean graphs"):
-        variants.parse(["hip-graphs"])
+        variants.parse(["hip-graphs"], SWITCHES)

@@ -158,7 +158,7 @@ def test_builtin_patches_are_chosen_by_their_headers(tmp_path, version, target, 
     headers = ["", "versions: >=0.3.36, <0.4\r\n", "Targets: gfx900,\n GFX906\n", "For: bindings\n"]
     for number, header in enumerate(headers, 1):
         write_tree(tmp_path, {f"demo/000{number}-x.patch": f"Reason: why\n{header}\n{diff('a')}"})
-    found = patches.builtin("demo", version, [target], tmp_path, label=label)
+    found = patches.fitting(tmp_path / "demo", version, [target], label=label)
     assert "".join(patch.name[3] for patch in found) == chosen
     assert patches.builtin("other", version, [target], tmp_path) == ()
 
@@ -174,7 +174,7 @@ def test_builtin_patches_are_chosen_by_their_headers(tmp_path, version, target, 
 def test_a_wrong_header(tmp_path, header, message):
     write_tree(tmp_path, {"demo/0001-x.patch": header + diff("a")})
     with pytest.raises(PatchError, match=message):
-        patches.builtin("demo", "1.0", [], tmp_path)
+        patches.fitting(tmp_path / "demo", "1.0", [])
 
 
 def test_a_patch_that_applies_where_it_fits_is_passed_over_elsewhere(tmp_path):
@@ -182,7 +182,7 @@ def test_a_patch_that_applies_where_it_fits_is_passed_over_elsewhere(tmp_path):
     (tmp_path / "shelf/demo/0001-fit.patch").write_text(
         "Reason: test\nApplies: where it fits\n\n--- a/file\n+++ b/file\n@@ -1 +1 @@\n-old\n+new\n"
     )
-    chosen = patches.builtin("demo", "master", (), tmp_path / "shelf")
+    chosen = patches.fitting(tmp_path / "shelf" / "demo", "master", ())
     (tmp_path / "file").write_text("other\n")
     assert patches.apply(chosen, tmp_path) == []
     (tmp_path / "file").write_text("old\n")

@@ -7,6 +7,7 @@ import pytest
 
 from buildkit.errors import StoreError
 from buildkit.validate import gate, history
+from buildkit.validate.model import Validation, failed
 
 
 def speed(value, build="a", **more):
@@ -56,7 +57,7 @@ def test_nothing_compared_is_no_pass():
 def test_history_gives_back_what_it_was_given():
     rows = [speed(1.5, "a", temperature=97.0, throttled=True), speed(2, "b'; --"), speed(3, "a")]
     history.add_speeds(rows)
-    outcome = history.Outcome("a", "box", "failed", [{"name": "gate"}])
+    outcome = history.Outcome("a", "box", Validation((failed("gate", ""),)))
     history.add_outcome(outcome)
     assert history.speeds() == rows
     assert history.speeds("a") == [rows[0], rows[2]]

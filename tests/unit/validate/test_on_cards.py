@@ -1,6 +1,7 @@
 """Choosing cards, hooks, the rungs' judgement and the recorded verdict, on a scripted machine."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,10 +14,23 @@ from buildkit.engine import recipes, validation
 from buildkit.errors import CheckError, InputError
 from buildkit.gpu.model import Gpu, Host
 from buildkit.machines import cards
-from buildkit.machines.runner import LocalRunner
-from buildkit.store import builds, entries
+from buildkit.machines.local import LocalRunner
+from buildkit.recipe import Recipe
+from buildkit.sources.model import Upstream
+from buildkit.store import entries
 from buildkit.support import process
-from buildkit.validate.model import Check, Subject, Validation, passed
+from buildkit.validate import verdicts
+from buildkit.validate.benchmark import Benchmark
+from buildkit.validate.heat import TooHotError
+from buildkit.validate.model import (
+    NOTHING_TO_PROVE,
+    Check,
+    Subject,
+    Validation,
+    needs_no_gpu,
+    passed,
+)
+from tests.support import stored as made_up
 
 KEY = "0123456789abcdef0123"
 FIRST, SECOND = (Gpu("gfx908", "", False, n, f"GPU-{n}", render_minor=128 + n) for n in (1, 2))
@@ -134,7 +148,7 @@ def test_a_wrong_model_is_refused(tmp_path, name):
     for part in "12":
         (tmp_path / f"m-0000{part}-of-00003.gguf").write_text("GGUF")
     with pytest.raises(InputError):
-        validation.chosen_settings(str(tmp_path / name))
+        validation.chosen_settings("llama", Machine(), str(tmp_path / name))
 
 
 def test_zero_operations_tested_is_a_failure(tmp_path):
@@ -180,7 +194,8 @@ def stored(monkeypatch):
         state.runs += 1
         yield Check("work", state.status, "", on_gpu=bool(subject.gpus))
 
-    monkeypatch.setattr(recipes, "find", lambda name: SimpleNamespace(checks=[check]))
+    state.recipe = Recipe("llama", "", Upstream(), None, (check,))
+    monkeypatch.setattr(recipes, "find", lambda name: state.recipe)
     return state
 
 
@@ -197,11 +212,11 @@ def test_a_verdict_from_the_card_outlasts_a_run_without_it(stored, on_card, late
     validation.validate(stored.folder, runner=Machine(FIRST))
     stored.status = later
     assert validation.validate(stored.folder, runner=Machine()).verdict != "gpu-validated"
-    assert builds.last_validation(KEY)["verdict"] == standing
+    assert verdicts.of(KEY) == standing
     stored.status = "passed"
     assert validation.validate_once(KEY, {}, Machine()).verdict == standing
     assert validation.validate(stored.folder, runner=Machine(FIRST)).verdict == "gpu-validated"
-    assert builds.last_validation(KEY)["verdict"] == "gpu-validated"
+    assert verdicts.of(KEY) == "gpu-validated"
 
 
 def test_a_build_is_checked_again_only_if_its_card_was_busy(stored):
@@ -210,3 +225,38 @@ def test_a_build_is_checked_again_only_if_its_card_was_busy(stored):
     for _ in range(2):
         assert validation.validate_once(KEY, {}, Machine(FIRST)).verdict == "gpu-validated"
     assert stored.runs == 2
+
+
+def test_a_recipe_that_never_uses_a_card_leaves_it_alone(stored):
+    stored.recipe = replace(stored.recipe, checks=(needs_no_gpu(lambda _: [passed("look", "")]),))
+    machine = Machine(FIRST, sensors=sysfs(FIRST, load=90))
+    found = validation.validate(stored.folder, runner=machine, settings=HOOKS)
+    assert (found.checks[-1], machine.hooks) == (NOTHING_TO_PROVE, [])
+
+
+@pytest.mark.parametrize(
+    ("candidate", "status", "verdict"),
+    [
+        (100, "passed", "gpu-validated"),
+        (80, "failed", "failed"),
+        (TooHotError("Hot.", "Cool it."), "skipped", "not-run-on-gpu"),
+    ],
+)
+def test_any_recipes_benchmark_serves_the_gate(stored, tmp_path, candidate, status, verdict):
+    class Stopwatch(Benchmark):
+        def measure(self):
+            if isinstance(candidate, Exception):
+                raise candidate
+            return [made_up.speed(100 if self.subject.folder == tmp_path else candidate)]
+
+    manifest().write(tmp_path)
+    proof = lambda _: [passed("gpu", "", on_gpu=True)]  # noqa: E731
+    stored.recipe = replace(stored.recipe, checks=(proof,), benchmark=Stopwatch)
+    found = validation.validate(stored.folder, runner=Machine(FIRST), baseline=tmp_path)
+    gate = found.checks[-1]
+    assert (gate.name, gate.status, found.verdict) == ("gate", status, verdict)
+
+
+def test_a_recipe_without_a_benchmark_says_that_nothing_was_compared(stored):
+    found = validation.validate(stored.folder, runner=Machine(FIRST), baseline=stored.folder)
+    assert (found.checks[-1].status, "no benchmark" in found.checks[-1].detail) == ("skipped", True)

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildkit.engine.build import build
+from buildkit.engine.build import Builder
 from buildkit.errors import BuildError
 from buildkit.plan import Component, Plan
 from buildkit.steps.overlay import Overlay
@@ -181,7 +181,7 @@ def test_a_build_packs_a_wheel_again_when_its_pin_is_stale():
     plan = Plan(
         "new", ("gfx908",), SimpleNamespace(version="2.0"), None, PAYLOAD, (pinned, runtime)
     )
-    build(plan)
+    Builder().build(plan)
     stored_at(runtime_files, "2099-01-01T00:00:00+00:00")
     entries.discard(runtime.key)
-    assert "+20990101000000." in described(build(plan).wheels[0])["Requires-Dist"]
+    assert "+20990101000000." in described(Builder().build(plan).wheels[0])["Requires-Dist"]

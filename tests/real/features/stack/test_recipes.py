@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.engine import build, planning
+from buildkit.engine import planning
+from buildkit.engine.build import Builder
 from buildkit.request import Request
 from tests.support import CHECKOUT, TINY_PROJECT, buildkit, buildkit_json
 from tests.support.indexes import make_wheel
@@ -64,7 +65,7 @@ def test_ctranslate2_comes_from_the_archive_of_its_tag(library, upstream, tmp_pa
             "buildkit_recipes.ctranslate2.ARCHIVE", server.url + "/{tag}/wheels.zip"
         )
         plan = planning.make_plan(Request("ctranslate2", ("gfx1100",)))
-    (wheel,) = build.build(plan, None, None).wheels
+    (wheel,) = Builder().build(plan).wheels
     assert plan.source.version == "v4.7.1"
     assert wheel.name.startswith("ctranslate2-4.7.1+")
     assert f"-{ABI}-{ABI}-" in wheel.name

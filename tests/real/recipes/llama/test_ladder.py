@@ -7,15 +7,16 @@ from pathlib import Path
 import pytest
 from buildkit_recipes.llama.checks import agreement, bench, models, rig, server
 from buildkit_recipes.llama.checks.climb import climb
-from buildkit_recipes.llama.checks.settings import RunSettings, Workload
+from buildkit_recipes.llama.checks.settings import RunSettings
 
 from buildkit.config.validation import Validate
 from buildkit.engine import validation
 from buildkit.machines.sensors import Reading
 from buildkit.machines.ssh import SshRunner
-from buildkit.store import builds
-from buildkit.validate import history
-from buildkit.validate.model import Validation
+from buildkit.validate import history, verdicts
+from buildkit.validate.benchmark import Workload
+from buildkit.validate.heat import TooHotError
+from buildkit.validate.model import RunError, Validation
 from tests.support import buildkit_json, sshd
 from tests.support.gpu_hosts import write_kfd_nodes
 from tests.support.stand_in_card import LocalStandIn, StandIn, rpc_server
@@ -65,7 +66,7 @@ def test_slightly_wrong_output_fails(on, card):
 
 def test_a_model_left_on_the_cpu_is_no_measurement(on, card):
     card.extra = {"llama-bench": ["-ot", ".*=CPU"]}
-    with pytest.raises(rig.RunError, match="No layer was offloaded to RPC0"):
+    with pytest.raises(RunError, match="No layer was offloaded to RPC0"):
         bench.measure(on, models.tiny(), workload=Workload(8, 0, repetitions=1))
     assert history.speeds() == []
 
@@ -84,13 +85,13 @@ def test_settings_reach_llama_bench_whatever_the_model_is_called(on, tmp_path):
 def test_a_card_that_gets_too_hot_stops_a_running_program(on, card):
     readings = iter([Reading(temperature=80)])
     card.readings = lambda gpus: [next(readings, Reading(temperature=101))]
-    with pytest.raises(rig.TooHotError, match="reached 101 °C"):
+    with pytest.raises(TooHotError, match="reached 101 °C"):
         bench.measure(on, models.tiny(), workload=Workload(repetitions=10_000))
 
 
 def test_a_hang_ends_at_the_time_limit(on):
     hasty = replace(on, subject=replace(on.subject, settings=Validate(time_limit=1)))
-    with pytest.raises(rig.RunError, match="ran out of time"):
+    with pytest.raises(RunError, match="ran out of time"):
         bench.measure(hasty, models.tiny(), workload=Workload(repetitions=10_000))
 
 
@@ -114,7 +115,7 @@ def test_a_machine_with_nothing_installed(artifact, llama_build, card, tmp_path,
     with sshd.running(tmp_path) as box:
         monkeypatch.setenv("PATH", box.path)
         result = buildkit_json("validate", artifact, "--on", box.name)
-        assert result["verdict"] == builds.last_validation(llama_build["key"])["verdict"]
+        assert result["verdict"] == verdicts.of(llama_build["key"])
         assert result["verdict"] == "not-run-on-gpu"
         found = statuses(result["checks"])
         assert {found[name] for name in ("libraries", "hip-backend", "llama-bench")} == {"passed"}

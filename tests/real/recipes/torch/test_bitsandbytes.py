@@ -13,8 +13,8 @@ from buildkit.binaries import elf
 from buildkit.gpu.model import Gpu
 from buildkit.sources import patches
 from buildkit.toolchain.model import LOADER
-from buildkit.validate.probing import PROBES
-from tests.support import buildkit, buildkit_json, torch_environments
+from buildkit.validate.probing import HARNESS
+from tests.support import CHECKOUT, buildkit, buildkit_json, torch_environments
 from tests.support.sources import commit, git, write_tree
 from tests.support.torch_environments import DATA, statuses, subject_with, undo_patch, unpacked
 
@@ -71,7 +71,10 @@ def rocm_on_cpu(site, compile_library):
 
 
 def python_with(site, *arguments, preload=()):
-    env = {"PYTHONPATH": f"{site}:{PROBES}", "LD_PRELOAD": " ".join(map(str, preload))}
+    env = {
+        "PYTHONPATH": f"{site}:{HARNESS.parent}:{CHECKOUT}/recipes/bitsandbytes/data",
+        "LD_PRELOAD": " ".join(map(str, preload)),
+    }
     env["TORCHDYNAMO_DISABLE"] = "1"  # or the CPU back end spends minutes in g++
     command = [sys.executable, "-B", *arguments]
     return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)

@@ -16,7 +16,8 @@ from buildkit.features.index import offers, state, update, wheel
 from buildkit.store import builds, entries
 from buildkit.support import files
 from buildkit.wheels import install
-from tests.support.indexes import judge, make_wheel, store_build, store_wheel
+from tests.support.indexes import make_wheel, store_build, store_wheel
+from tests.support.stored import judge
 
 FAILED = "The build failed its checks."
 

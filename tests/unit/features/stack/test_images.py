@@ -9,10 +9,10 @@ from buildkit.features.stack import compose, context, server_image, torch_image
 from buildkit.features.stack.images import Choices
 from buildkit.features.stack.machine import Machine
 from buildkit.gpu.model import Gpu
-from buildkit.store import builds
 from tests.support.indexes import make_wheel, store_build
 from tests.support.sources import write_tree
 from tests.support.stack import small_artifact
+from tests.support.stored import judge
 
 MI100 = Machine(("gfx908",))
 
@@ -90,7 +90,7 @@ def test_an_artifact_that_would_not_run_makes_no_image(tmp_path):
     with pytest.raises(InputError, match="installed ROCm"):
         plan(small_artifact(tmp_path / "system", runtime=False))
     artifact = small_artifact(tmp_path / "bundled")
-    builds.record_validation("a" * 20, {"verdict": "failed"})
+    judge("a" * 20, "failed")
     with pytest.raises(CheckError, match="failed its checks"):
         plan(artifact)
     (artifact / "bin/llama-server").unlink()

@@ -210,7 +210,6 @@ def test_constraints_for_a_torch_that_is_not_installed_yet(monkeypatch):
         ("a\ntorch=2.1\n", {}, "line 2 of"),
         ("--no-such-option\n", {}, "line 1 of"),
         ("-r absent.txt\n", {}, "absent.txt"),
-        ("# coding: klingon\n", {}, "klingon"),
         ("#" * (5 * 10**6 + 1), {}, "limit of 5 MB"),
         ("torch\n", {"out": Path("r.txt")}, "would lose"),
         ("torch\n", {"out": Path("x"), "constraints": Path("x")}, "would lose"),

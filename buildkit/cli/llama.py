@@ -1,0 +1,29 @@
+"""The commands that build."""
+
+from typing import Annotated
+
+import typer
+
+from buildkit.cli.building import Flags, run, with_flags
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(with_flags(llama))
+
+
+def llama(
+    flags: Flags,
+    cpu: Annotated[
+        str | None, typer.Option(help="CPU back ends: portable (the default), native or all.")
+    ] = None,
+    runtime: Annotated[
+        str | None, typer.Option(help="ROCm runtime: bundled (the default) or system.")
+    ] = None,
+    no_wheels: Annotated[bool, typer.Option("--no-wheels", help="Make no wheels.")] = False,
+    slim: Annotated[
+        bool, typer.Option("--slim", help="Drop other targets' GPU code from the runtime wheel.")
+    ] = False,
+) -> None:
+    """Build llama.cpp with HIP, cache it and check it."""
+    options = {"cpu": cpu, "runtime": runtime, "slim": "yes" if slim else None}
+    run(flags.request("llama", options, wheels=not no_wheels), flags)

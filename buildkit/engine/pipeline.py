@@ -1,0 +1,54 @@
+"""From a request to a stored, checked build. Every command that builds comes through here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit.config.validation import Validate
+from buildkit.engine import planning, validation
+from buildkit.engine.build import Builder, Built
+from buildkit.machines.runner import Runner
+from buildkit.plan import Plan
+from buildkit.request import Request
+from buildkit.store import entries
+from buildkit.validate.model import Validation
+
+
+@dataclass(frozen=True)
+class Checked:
+    built: Built
+    validation: Validation
+
+    @property
+    def usable(self) -> bool:
+        return self.validation.verdict != "failed"
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """Asks for the checks to run anew, whatever was found before."""
+
+    settings: Validate | None = None
+    baseline: Path | None = None
+    """The folder of the build in use, which this one must not be slower than."""
+
+
+def run(
+    wanted: Request | Plan,
+    runner: Runner | None = None,
+    builder: Builder | None = None,
+    *,
+    recheck: Recheck | None = None,
+    require_gpu: bool = False,
+) -> Checked:
+    """`wanted` may be the plan that was made of a request. `runner` has the cards."""
+    plan = wanted if isinstance(wanted, Plan) else planning.make_plan(wanted, runner)
+    options = plan.request.options if plan.request else {}
+    with entries.in_use():
+        built = (builder or Builder()).build(plan)
+        if recheck:
+            found = validation.validate(
+                built.path, options, runner, settings=recheck.settings, baseline=recheck.baseline
+            )
+        else:
+            found = validation.validate_once(plan.key, options, runner)
+    return Checked(built, found.requiring_gpu() if require_gpu else found)

@@ -1,0 +1,52 @@
+"""The request that gives a stored build again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from buildkit.artifact.manifest import Manifest
+from buildkit.engine import planning
+from buildkit.errors import InputError
+from buildkit.request import Request
+from buildkit.store import builds
+
+
+def request_for(
+    built: Manifest, source: str | None = None, patches: Sequence[Path] = ()
+) -> Request:
+    """`source` and `patches` stand in for those on record, which may have moved."""
+    record = builds.get(built.key)
+    asked = Request.from_json(record.request) if record and record.request else _unrecorded(built)
+    source = source or asked.source
+    refs = {"git": built.source["digest"], "sdist": None if source else built.source["version"]}
+    request = replace(
+        asked,
+        arch=tuple(built.targets),
+        source=source,
+        ref=refs.get(built.source["kind"]),
+        pr=None,
+        patches=tuple(patches) or asked.patches,
+        toolchain=(built.toolchain or {}).get("name"),
+        wheels=False,
+    )
+    can_be_found = source or built.source["kind"] in refs
+    if not can_be_found or planning.make_plan(request).key != built.key:
+        raise InputError(
+            f"{built.key} cannot be built again as it is.",
+            "Give the --source and --patch that it was built with. If they, buildkit or the "
+            "toolchain have changed since, build it anew.",
+        )
+    return request
+
+
+def _unrecorded(built: Manifest) -> Request:
+    """As much as the manifest tells of a build from another machine, or from the first release."""
+    compiles = (each["inputs"] for each in built.components if "must_use" in each["inputs"])
+    gpu_code: dict[str, Any] = next((inputs for inputs in compiles if inputs["targets"]), {})
+    return Request(
+        built.recipe,
+        defines={name: gpu_code["options"][name] for name in gpu_code.get("must_use", ())},
+        plain=gpu_code.get("step") == "CMakeBuild",
+        options=built.options,
+    )

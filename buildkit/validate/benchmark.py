@@ -1,0 +1,84 @@
+"""The hook through which a recipe lets the gate, `compare` and `tune` measure its builds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from buildkit.machines.runner import Runner
+from buildkit.validate.model import Subject
+
+if TYPE_CHECKING:
+    from buildkit.validate.history import Speed
+
+
+@dataclass(frozen=True)
+class Workload:
+    """How many tokens to read and to write, after how many. A length of 0 leaves that test out."""
+
+    prompt: int = 512
+    generate: int = 128
+    depth: int = 0
+    repetitions: int = 5
+
+
+STANDARD = Workload()
+
+
+class Settings(Protocol):
+    """How a build is run: a frozen dataclass of the recipe's. None stands for the defaults."""
+
+    def flags(self) -> list[str]: ...
+
+
+Dimension = Callable[[Any], Sequence[Settings]]
+"""From the best settings so far to the alternatives that `tune` tries next."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A CMake option that `tune --variant` flips."""
+
+    option: str
+    on_by_default: bool = False
+    needs_several_cards: bool = False
+    settings: Settings | None = None
+    """Without these, the option does nothing."""
+
+
+class Benchmark(ABC):
+    """One build on its cards. Only `measure` is a must: the rest serves `tune`."""
+
+    programs: ClassVar[tuple[str, ...]] = ()
+    """A build that lacks one of these cannot be measured."""
+    switches: ClassVar[Mapping[str, Switch]] = {}
+
+    def __init__(self, subject: Subject, cleanup: ExitStack) -> None:
+        """`subject.settings.model` is the user's model. `cleanup` ends when the work does."""
+        self.subject, self.cleanup = subject, cleanup
+
+    @classmethod
+    def model(cls, name: str, runner: Runner) -> str:
+        """The model that the user named, in full. A wrong one is refused here, before any work."""
+        return name
+
+    @abstractmethod
+    def measure(self, settings: Any = None, workload: Workload = STANDARD) -> Sequence["Speed"]:
+        """Run once, in a new process. Raises `RunError` or `TooHotError`."""
+
+    @property
+    def cards(self) -> list[str]:
+        return [gpu.name for gpu in self.subject.gpus]
+
+    def dimensions(self, workload: Workload) -> list[Dimension]:
+        return []
+
+    def fault(self, settings: Any) -> str | None:
+        """What is wrong with the output under these settings. `tune` offers none unchecked."""
+        return "This recipe cannot check its output."
+
+    def command(self, folder: Path, settings: Any) -> list[str]:
+        """The line that runs the build in `folder` with these settings."""
+        return []

@@ -1,0 +1,64 @@
+"""Running an artifact's program with an eye on the cards' temperature."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit.errors import CheckError
+from buildkit.machines import cards
+from buildkit.support import process
+from buildkit.validate.model import Subject
+
+_SECONDS_BETWEEN_READINGS = 2
+
+
+class TooHotError(CheckError):
+    """A card reached its limit. That says nothing about the build."""
+
+
+@dataclass
+class Heat:
+    """What the sensors showed while a program ran."""
+
+    temperature: float | None = None
+    throttled: bool = False
+
+
+def run(
+    subject: Subject,
+    program: str,
+    *arguments: str | Path,
+    timeout: float | None = None,
+    watch: process.Watch | None = None,
+) -> tuple[process.Result, Heat]:
+    """Raises `TooHotError`, once the program has been stopped."""
+    heat, last_reading = Heat(), time.monotonic()
+
+    def keep_watch() -> bool:
+        nonlocal last_reading
+        if time.monotonic() - last_reading >= _SECONDS_BETWEEN_READINGS:
+            _take_temperature(subject, heat)
+            last_reading = time.monotonic()
+        return bool(watch and watch())
+
+    _take_temperature(subject, heat)
+    limit = timeout or subject.settings.time_limit
+    result = subject.run(program, *arguments, timeout=limit, watch=keep_watch)
+    if result.ok:  # heat must not hide a crash
+        _take_temperature(subject, heat)
+    return result, heat
+
+
+def _take_temperature(subject: Subject, heat: Heat) -> None:
+    gpus, limit = subject.gpus, subject.settings.max_temperature
+    for gpu, reading in zip(gpus, subject.runner.readings(gpus), strict=True):
+        heat.throttled |= reading.throttled
+        if reading.temperature is None:
+            continue
+        heat.temperature = max(heat.temperature or 0, reading.temperature)
+        if reading.temperature >= limit:
+            raise TooHotError(
+                f"Stopped: {cards.label(gpu)} reached {reading.temperature:.0f} °C, "
+                f"and the limit is {limit} °C.",
+                "Cool the card, or change max_temperature in buildkit.toml.",
+            )
