@@ -1,20 +1,13 @@
 """What a recipe is. Recipes declare; the engine executes."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from buildkit.context import Context as Context
 from buildkit.errors import InputError, did_you_mean
-from buildkit.plan import Component, Plan
-from buildkit.request import Request
-from buildkit.sources import patches
-from buildkit.sources.model import Source, Upstream
-from buildkit.steps.bundle import Bundle
-from buildkit.steps.launcher import Launcher
-from buildkit.steps.runtime import ROCM_LIBRARIES, Runtime
-from buildkit.steps.tree import Licences, PatchedTree
-from buildkit.toolchain.choose import choose
-from buildkit.toolchain.model import Toolchain
+from buildkit.plan import Plan
+from buildkit.sources.model import Upstream
 from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.model import Checker
 
@@ -70,7 +63,7 @@ class Recipe:
     name: str
     summary: str
     upstream: Upstream
-    plan: Callable[["Context"], Plan]
+    plan: Callable[[Context], Plan]
     checks: tuple[Checker, ...] = ()
     options: Mapping[str, Option] = field(default_factory=dict)
     patches: Path | None = None
@@ -89,74 +82,3 @@ class Recipe:
             if choices and chosen[name] not in choices:
                 raise InputError(f"{name} cannot be {value!r}.", did_you_mean(value, choices))
         return chosen
-
-
-@dataclass(frozen=True)
-class Context:
-    """A request with its names looked up, and the components that most recipes want."""
-
-    request: Request
-    targets: tuple[str, ...]
-    source: Source
-    options: Mapping[str, str]
-    user_patches: tuple[patches.Patch, ...]
-    patch_folder: Path | None = None
-
-    @property
-    def must_use(self) -> tuple[str, ...]:
-        """The CMake options that may not go unused."""
-        return () if self.request.allow_unused else tuple(sorted(self.request.defines))
-
-    def toolchain(self, hip_at_least: str | None = None, hip_major: int | None = None) -> Toolchain:
-        wanted = self.request.toolchain
-        return choose(wanted, self.targets, hip_at_least=hip_at_least, hip_major=hip_major)
-
-    def tree(self, subfolder: str = "", *, for_host: bool = False) -> Component:
-        """The patched source. `for_host` leaves out the patches for particular targets."""
-        shelf = self.patch_folder or patches.shipped(self.request.recipe)
-        ours = patches.fitting(shelf, self.source.version, () if for_host else self.targets)
-        return Component("source", PatchedTree(self.source, (*ours, *self.user_patches), subfolder))
-
-    def knowing(self, facts: Mapping[str, str]) -> "Context":
-        """With what the recipe has worked out among its options, for `artifact` to record."""
-        return replace(self, options={**self.options, **facts})
-
-    def licences(self, tree: Component) -> Component:
-        return Component("licences", Licences(tree, self.request.recipe))
-
-    def runtime(self, toolchain: Toolchain, extra_libraries: Iterable[str] = ()) -> Component:
-        processors = tuple(sorted({target.partition(":")[0] for target in self.targets}))
-        libraries = (*ROCM_LIBRARIES, *extra_libraries)
-        return Component("runtime", Runtime(toolchain, processors, libraries))
-
-    def artifact(
-        self,
-        toolchain: Toolchain | None,
-        parts: Iterable[Component],
-        *,
-        programs: bool = False,
-        options: Iterable[str] = (),
-    ) -> Component:
-        """The parts in one folder. With `programs`, each in `libexec/` gets a launcher in `bin/`.
-
-        `options` names those of the recipe's options that the manifest records.
-        """
-        launcher = Component("launcher", Launcher(toolchain)) if programs and toolchain else None
-        recorded = {name: self.options[name] for name in options}
-        name = self.request.recipe
-        return Component(
-            name,
-            Bundle(name, self.source, self.targets, toolchain, recorded, tuple(parts), launcher),
-        )
-
-    def plan(
-        self,
-        toolchain: Toolchain | None,
-        artifact: Component,
-        wheels: Iterable[Component] = (),
-        notes: Iterable[str] = (),
-    ) -> Plan:
-        name = self.request.recipe
-        return Plan(
-            name, self.targets, self.source, toolchain, artifact, tuple(wheels), tuple(notes)
-        )

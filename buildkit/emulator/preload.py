@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from buildkit import files
 from buildkit.errors import StoreError
+from buildkit.support import files
 
 LIBRARY = "libbuildkit-virtual-card.so"
 STOPPED = "virtual card: stopped: "

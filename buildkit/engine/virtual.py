@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from buildkit import config, files, home
+from buildkit import config
 from buildkit.emulator import preload, sysfs
 from buildkit.emulator.machine import VirtualMachine
 from buildkit.engine import execute
 from buildkit.plan import Component
 from buildkit.steps.virtual_card import VirtualCard
+from buildkit.support import files, home
 from buildkit.toolchain import shelf
 from buildkit.toolchain.choose import choose
 from buildkit.toolchain.model import Toolchain

@@ -160,7 +160,7 @@ def test_builtin_patches_are_chosen_by_their_headers(tmp_path, version, target, 
         write_tree(tmp_path, {f"demo/000{number}-x.patch": f"Reason: why\n{header}\n{diff('a')}"})
     found = patches.fitting(tmp_path / "demo", version, [target], label=label)
     assert "".join(patch.name[3] for patch in found) == chosen
-    assert patches.builtin("other", version, [target], tmp_path) == ()
+    assert patches.fitting(tmp_path / "other", version, [target]) == ()
 
 
 @pytest.mark.parametrize(
