@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 namespace isa {
 namespace {
@@ -62,7 +61,7 @@ void SetWorkItemIds(Wave& wave, const Triple& size, u32 first) {
 
 }  // namespace
 
-int ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
+void ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
   const DispatchPacket& packet = grid.packet;
   Triple id, size;
   for (int axis = 0; axis < 3; ++axis) {
@@ -78,6 +77,7 @@ int ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
   scratch_.resize(std::max(scratch_.size(), waves * scratch_size));
   const Instruction* entry = grid.program->At(grid.entry(), memory);
 
+  waves_ = std::span(slots_, waves);
   for (int i = 0; i < waves; ++i) {
     Wave& wave = waves_[i];
     wave.next = entry;
@@ -85,7 +85,7 @@ int ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
     wave.indexing = false;
     wave.mode = InitialMode(grid.descriptor.compute_pgm_rsrc1);
     wave.program = grid.program.get();
-    wave.memory = &memory;
+    wave.workgroups = grid.workgroups;
     wave.lds = lds_;
     wave.lds_size = lds_size;
     wave.scratch = scratch_.data() + i * scratch_size;
@@ -94,26 +94,30 @@ int ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
     SetInitialSgprs(wave, grid, id, i, waves);
     SetWorkItemIds(wave, size, i * kLanes);
   }
-  return waves;
 }
 
-void ComputeUnit::Run(const Grid& grid, u64 workgroup, Memory& memory) {
+bool ComputeUnit::Run(const Grid& grid, Memory& memory) {
   using enum Wave::State;
-  const std::span waves(waves_, Start(grid, workgroup, memory));
   const auto any = [&](Wave::State state) {
-    return std::any_of(waves.begin(), waves.end(), [=](Wave& wave) { return wave.state == state; });
+    return std::ranges::any_of(waves_, [=](const Wave& wave) { return wave.state == state; });
   };
+  for (Wave& wave : waves_) {
+    wave.memory = &memory;
+    if (wave.state == kAtGridBarrier) wave.state = kYielded;
+  }
   while (!grid.stopped) {
     if (std::chrono::steady_clock::now() > grid.launch.deadline) {
       Stop("it was still running at the time limit");
     }
     // A barrier opens once every wave has reached it or ended.
     const Wave::State ready = any(kYielded) ? kYielded : kAtBarrier;
-    if (!any(ready)) return;
-    for (Wave& wave : waves) {
+    if (ready == kAtBarrier && any(kAtGridBarrier)) return true;
+    if (!any(ready)) break;
+    for (Wave& wave : waves_) {
       if (wave.state == ready) wave.Run(grid.entry());
     }
   }
+  return false;
 }
 
 }  // namespace isa

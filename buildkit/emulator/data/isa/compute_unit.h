@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <span>
 #include <vector>
 
 #include "kernel.h"
@@ -26,18 +27,20 @@ struct Grid {
   DispatchPacket packet;
   KernelDescriptor descriptor = {};
   std::shared_ptr<Program> program = nullptr;
+  u64 workgroups = 0;
   std::atomic<bool> stopped = false;
 };
 
 class ComputeUnit {
  public:
-  // Workgroups are numbered along x first. Returns early if the grid is stopped.
-  void Run(const Grid& grid, u64 workgroup, Memory& memory);
+  // Workgroups are numbered along x first.
+  void Start(const Grid& grid, u64 workgroup, Memory& memory);
+  // Returns true if the workgroup waits at a barrier of the whole grid, which the next call passes.
+  bool Run(const Grid& grid, Memory& memory);
 
  private:
-  int Start(const Grid& grid, u64 workgroup, Memory& memory);
-
-  Wave waves_[kMaxWorkgroupSize / kLanes];
+  std::span<Wave> waves_;
+  Wave slots_[kMaxWorkgroupSize / kLanes];
   alignas(64) u8 lds_[kMaxLdsSize];
   std::vector<u8> scratch_;
 };

@@ -52,7 +52,7 @@ void DecodeSmem(Target target, Instruction& instruction) {
 void DecodeDs(Target target, Instruction& instruction) {
   const auto [first, second] = instruction.words;
   const Opcode& opcode = LookUp(target, kDs, Bits(first, 24, 17), instruction);
-  Require(!Bit(first, 16));  // GDS
+  Require(Bit(first, 16) == bool(opcode.traits & kGlobalSync));
   instruction.immediate = Bits(first, 15, 0);
   instruction.sources[kAddress] = Vgpr(Bits(second, 7, 0));
   instruction.sources[kData] = Vgpr(Bits(second, 15, 8));

@@ -3,6 +3,7 @@
 
 #include <cfenv>
 #include <thread>
+#include <utility>
 
 #include "compute_unit.h"
 
@@ -20,7 +21,7 @@ class Pool {
 
   std::unique_ptr<ComputeUnit> Take() {
     const std::lock_guard lock(mutex_);
-    if (idle_.empty()) return std::make_unique<ComputeUnit>();
+    if (idle_.empty()) return std::make_unique_for_overwrite<ComputeUnit>();
     std::unique_ptr<ComputeUnit> unit = std::move(idle_.back());
     idle_.pop_back();
     return unit;
@@ -63,8 +64,8 @@ class Dispatcher {
       std::memcpy(&grid_.descriptor, memory.Checked(descriptor, sizeof(KernelDescriptor)),
                   sizeof(KernelDescriptor));
       grid_.program = Program::Of(grid_.launch.target, grid_.entry(), memory);
-      workgroups_ = grid_.Workgroups(0) * grid_.Workgroups(1) * grid_.Workgroups(2);
-      Work(grid_.launch.threads);
+      grid_.workgroups = grid_.Workgroups(0) * grid_.Workgroups(1) * grid_.Workgroups(2);
+      RunRounds();
     });
     if (!grid_.stopped) return std::nullopt;
     return Fault{KernelName(descriptor, memory), reason_};
@@ -80,28 +81,48 @@ class Dispatcher {
     }
   }
 
+  // A round takes each workgroup to its end, or to the next barrier of the whole grid.
+  void RunRounds() {
+    do {
+      resumed_ = std::exchange(waiting_, {});
+      next_ = 0;
+      Work(grid_.launch.threads);
+    } while (!grid_.stopped && waiting_.size() == grid_.workgroups && !waiting_.empty());
+    if (!waiting_.empty()) Stop("a workgroup ended while others waited for it at a barrier");
+  }
+
   // Each thread starts the next while work is left, so that a short launch starts few. Workgroups
   // begin in order, as on the card: a kernel may wait for an earlier one's result.
   void Work(unsigned threads) {
     std::jthread helper;
     CatchFault([&] {
       u64 workgroup = next_++;
-      if (workgroup >= workgroups_) return;
-      if (threads > 1 && next_ < workgroups_)
+      if (threads > 1 && next_ < grid_.workgroups) {
         helper = std::jthread([=, this] { Work(threads - 1); });
+      }
       std::fesetenv(FE_DFL_ENV);  // the program may have told its threads to flush denormals
       Memory memory(grid_.launch);
-      std::unique_ptr<ComputeUnit> unit = Pool::Get().Take();
-      for (; workgroup < workgroups_ && !grid_.stopped; workgroup = next_++) {
-        unit->Run(grid_, workgroup, memory);
+      std::unique_ptr<ComputeUnit> unit;
+      for (; workgroup < grid_.workgroups && !grid_.stopped; workgroup = next_++) {
+        if (resumed_.empty()) {
+          if (!unit) unit = Pool::Get().Take();
+          unit->Start(grid_, workgroup, memory);
+        } else {
+          unit = std::move(resumed_[workgroup]);
+        }
+        if (unit->Run(grid_, memory)) {
+          const std::lock_guard lock(waiting_mutex_);
+          waiting_.push_back(std::move(unit));
+        }
       }
-      Pool::Get().Return(std::move(unit));
+      if (unit) Pool::Get().Return(std::move(unit));
     });
   }
 
   Grid grid_;
-  u64 workgroups_ = 0;
   std::atomic<u64> next_ = 0;
+  std::mutex waiting_mutex_;
+  std::vector<std::unique_ptr<ComputeUnit>> waiting_, resumed_;
   std::string reason_;  // of the first fault
 };
 

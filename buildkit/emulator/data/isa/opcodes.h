@@ -74,6 +74,7 @@ enum Trait : u32 {
   kMatrix = 1 << 15,
   kWritesScalar = 1 << 16,
   kReadsVector = 1 << 17,  // the first source can only be a VGPR
+  kGlobalSync = 1 << 18,   // of the DS instructions, the only ones for the global data share
 };
 
 // What a memory instruction moves for each lane.

@@ -55,6 +55,15 @@ void Enter(Wave& wave, const Instruction&) {
   wave.state = kState;
 }
 
+// What a cooperative launch's grid sync comes to: one wave of each workgroup arrives here, and
+// says for how many others it waits. ds_gws_init would only say the same beforehand.
+void GridBarrier(Wave& wave, const Instruction& instruction) {
+  const int lane = std::countr_zero(wave.exec()) % kLanes;
+  const u64 others = wave.vgpr[instruction.sources[kAddress].index][lane];
+  if (others + 1 != wave.workgroups) Stop("a barrier for a part of the grid is not emulated");
+  wave.state = Wave::State::kAtGridBarrier;
+}
+
 void Trap(Wave&, const Instruction&) { Stop("the kernel aborted"); }
 
 void SendMessage(Wave&, const Instruction&) {
@@ -139,6 +148,8 @@ void AddScalarControl(OpcodeTable& table) {
   table.Add(kSopk, 18, "s_setreg_b32", {SetRegister, kNone, {kU32}});
   table.Add(kSopk, 20, "s_setreg_imm32_b32", {SetRegister, kNone, {kU32}});
   table.Add(kSopk, 21, "s_call_b64", {Call, kU64});
+  table.Add(kDs, 153, "ds_gws_init", {.execute = Nothing, .traits = kGlobalSync});
+  table.Add(kDs, 157, "ds_gws_barrier", {.execute = GridBarrier, .traits = kGlobalSync});
   table.Add(kVop1, 0, "v_nop", {Nothing});
   table.Add(kSmem, 32, "s_dcache_inv", {Nothing});
   table.Add(kSmem, 33, "s_dcache_wb", {Nothing});

@@ -41,7 +41,7 @@ inline constexpr u32 kLikeHost = kDenormals32 | kDenormals16And64;
 [[noreturn, gnu::format(printf, 1, 2)]] void Stop(const char* format, ...);
 
 struct Wave {
-  enum class State : u8 { kRunning, kYielded, kAtBarrier, kEnded };
+  enum class State : u8 { kRunning, kYielded, kAtBarrier, kAtGridBarrier, kEnded };
 
   template <class T>
   T Get(int index) const {
@@ -65,6 +65,7 @@ struct Wave {
   bool indexing;   // between s_set_gpr_idx_on and s_set_gpr_idx_off
   int jumps_left;  // until it yields, so that a loop starves no other wave and meets the deadline
   u32 mode;
+  u64 workgroups;  // in the grid
 
   Program* program;
   Memory* memory;
