@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from buildkit import emulator
 from buildkit.emulator.preload import LIBRARY
 from buildkit.plan import Job, Step
 from buildkit.steps import ccache
-from buildkit.support import emulator
 from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.prepare import prepare
 

@@ -5,7 +5,7 @@ from buildkit.request import Request
 from buildkit.sources import patches
 from buildkit.support import files, process
 from buildkit.toolchain.prepare import prepare
-from recipes import llama
+from recipes.llama import planning
 
 from .bench import Bench, Result
 from .measure import CompileLog, cost
@@ -25,7 +25,7 @@ def run(bench: Bench) -> None:
     plan.source.copy_to(source)
     # Without these, the compiler crashes.
     patches.apply(
-        patches.builtin("llama", plan.source.version, plan.targets), source, llama.VENDORED
+        patches.builtin("llama", plan.source.version, plan.targets), source, planning.VENDORED
     )
 
     timer, ninja = CompileLog(folder), process.own_program("ninja")
@@ -34,12 +34,12 @@ def run(bench: Bench) -> None:
     options |= {f"CMAKE_{x}_COMPILER_LAUNCHER": str(timer.launcher) for x in ("C", "CXX", "HIP")}
     env = rocm.environment() | {"HOME": str(folder), "GIT_CEILING_DIRECTORIES": str(folder)}
     cmake: process.Command
-    cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source / llama.VENDORED]
+    cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source / planning.VENDORED]
     spent = cost([*cmake, "-B", build, *(f"-D{k}={v}" for k, v in options.items())], env, log)
 
     listing = process.run([ninja, "-t", "targets", "all"], cwd=build).stdout
     known = {line.rpartition(": ")[0] for line in listing.splitlines()}
-    programs = [*llama.PROGRAMS, *(name for names in llama.MORE_PROGRAMS for name in names)]
+    programs = [*planning.PROGRAMS, *(name for names in planning.MORE_PROGRAMS for name in names)]
     shipped = [name for name in programs if name in known]
     for row, goals in (("baseline-shipped", shipped), ("baseline", ["all"])):
         spent = spent.then(cost([ninja, "-C", build, "-j", str(bench.jobs), *goals], env, log))
