@@ -1,39 +1,39 @@
 """Unpacking tar and zip files that nobody has vouched for.
 
-Python 3.11.2 has no tarfile filters, so the libraries only read here. Files are written first and
-links last: nothing is ever written through a link.
+The standard library's data filter judges each entry. Files are written first and links last, so
+that nothing is ever written through a link, and each link is judged with all others in place.
 """
 
 import errno
-import io
+import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Literal
+from typing import IO, Any, NamedTuple
 
 from buildkit.errors import InputError
 from buildkit.sources import trees
 
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:  # Debian 12's Python
+    from backports import tarfile  # type: ignore[no-redef, unused-ignore]
+
 SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _LEFT_OUT = (".git", "__MACOSX", ".DS_Store")
 _LONGEST_LINK = 4096
-_MOST_HOPS = 40  # as in Linux
-_CLASHES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+_CLASHES = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 _Parts = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    kind: Literal["file", "folder", "link", "hard link", "device"]
-    size: int
-    mode: int
-    target: str
+class _Member(NamedTuple):
+    info: tarfile.TarInfo
+    """A zip's entries are described in this way too."""
     open: Callable[[], Any]
 
 
@@ -51,25 +51,23 @@ def extract(
     budget = trees.Budget(str(archive), limit_mb)
     with trees.drafted(destination) as draft, _explained(archive):
         draft.mkdir()
-        links: dict[_Parts, str] = {}
+        links: dict[_Parts, tarfile.TarInfo] = {}
         seen = []
         for parts, member in _checked(archive, budget):
-            seen.append((parts, member.kind))
-            path = draft.joinpath(*parts)
-            if member.kind == "folder":
-                path.mkdir(parents=True, exist_ok=True)
-            elif member.kind == "link":
+            info, path = member.info, draft.joinpath(*parts)
+            seen.append((parts, info.isdir()))
+            if info.issym():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                links[parts] = member.target
+                links[parts] = info
+            elif tarfile.data_filter(info, str(draft)).isdir():
+                path.mkdir(parents=True, exist_ok=True)
             else:
                 _write(member, path, draft, budget)
         top = _top(seen) if strip_top else ()
-        for parts, target in links.items():
-            _check_link(parts, links, len(top))
-            draft.joinpath(*parts).symlink_to(target)
         if top:
             with trees.drafted(draft) as inner:
                 draft.joinpath(*top).rename(inner)
+        _link([info.replace(name="/".join(p[len(top) :])) for p, info in links.items()], draft)
 
 
 def survey(archive: Path) -> tuple[list[str], str | None]:
@@ -77,12 +75,12 @@ def survey(archive: Path) -> tuple[list[str], str | None]:
     seen, versions = [], {}
     with _explained(archive):
         for parts, member in _checked(archive, trees.Budget(str(archive))):
-            seen.append((parts, member.kind))
-            if parts[-1] == trees.METADATA and len(parts) <= 2 and member.kind == "file":
+            seen.append((parts, member.info.isdir()))
+            if parts[-1] == trees.METADATA and len(parts) <= 2 and member.info.isfile():
                 with member.open() as stream:
                     versions[parts[:-1]] = trees.version_in(stream.read(trees.METADATA_BYTES))
     top = _top(seen)
-    names = ["/".join(parts[len(top) :]) for parts, kind in seen if kind != "folder"]
+    names = ["/".join(parts[len(top) :]) for parts, is_folder in seen if not is_folder]
     if not names:
         raise InputError(f"{archive} holds no files.", "Check that this is the file you meant.")
     return names, versions.get(top)
@@ -95,27 +93,17 @@ def _checked(archive: Path, budget: trees.Budget) -> Iterator[tuple[_Parts, _Mem
         is_zip = magic.startswith((b"PK\x03\x04", b"PK\x05\x06"))
         for member in _zip_members(stream, budget) if is_zip else _tar_members(stream, magic):
             if not is_zip:
-                budget.spend(member.size)
-            parts = _parts(member.name)
-            if member.kind == "device":
-                raise _BadMemberError(f"{member.name!r} is a device or a pipe")
+                budget.spend(member.info.size)
+            parts = _parts(member.info.name)
             # macOS puts a "._" file beside each real one, where a build's globs would find it.
             if parts and not any(part in _LEFT_OUT or part.startswith("._") for part in parts):
                 yield parts, member
 
 
 def _tar_members(raw: IO[bytes], magic: bytes) -> Iterator[_Member]:
-    import tarfile
-
     with _decompressed(raw, magic) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
         for info in tar:
-            kind: Any = {
-                tarfile.DIRTYPE: "folder",
-                tarfile.SYMTYPE: "link",
-                tarfile.LNKTYPE: "hard link",
-            }.get(info.type, "file" if info.isfile() else "device")
-            opener = partial(tar.extractfile, info)
-            yield _Member(info.name, kind, info.size, info.mode, info.linkname, opener)
+            yield _Member(info, partial(tar.extractfile, info))
         # tarfile takes a cut or garbled header for the end. Reading on also checks the checksum.
         padding = stream.read(1 << 20)
         if not padding or any(padding):
@@ -145,13 +133,17 @@ def _zip_members(stream: IO[bytes], budget: trees.Budget) -> Iterator[_Member]:
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
             if info.flag_bits & 1:
                 raise _BadMemberError(f"{name!r} is encrypted")
+            entry = tarfile.TarInfo(name)
+            entry.mode, entry.size = mode, info.file_size
             if stat.S_ISLNK(mode):
                 with bundle.open(info) as link:
-                    target = link.read(_LONGEST_LINK).decode(errors="surrogateescape")
-                yield _Member(name, "link", 0, mode, target, io.BytesIO)
-            else:
-                kind: Any = "folder" if name.endswith("/") else "file"
-                yield _Member(name, kind, info.file_size, mode, "", partial(bundle.open, info))
+                    entry.type, entry.linkname = (
+                        tarfile.SYMTYPE,
+                        os.fsdecode(link.read(_LONGEST_LINK)),
+                    )
+            elif name.endswith("/"):
+                entry.type = tarfile.DIRTYPE
+            yield _Member(entry, partial(bundle.open, info))
 
 
 def _parts(name: str) -> _Parts:
@@ -161,48 +153,40 @@ def _parts(name: str) -> _Parts:
     return path.parts
 
 
-def _top(seen: list[tuple[_Parts, Any]]) -> _Parts:
+def _top(seen: list[tuple[_Parts, bool]]) -> _Parts:
     """The one folder that holds everything, if there is one."""
-    tops = {parts[:1] if len(parts) > 1 or kind == "folder" else () for parts, kind in seen}
+    tops = {parts[:1] if len(parts) > 1 or is_folder else () for parts, is_folder in seen}
     return tops.pop() if len(tops) == 1 else ()
 
 
 def _write(member: _Member, path: Path, draft: Path, budget: trees.Budget) -> None:
-    opener = member.open
-    if member.kind == "hard link":  # copied, so that patching one name leaves the other alone
-        original = draft.joinpath(*_parts(member.target))
+    info, opener = member
+    if info.islnk():  # copied, so that patching one name leaves the other alone
+        original = draft.joinpath(*_parts(info.linkname))
         if not original.is_file():
-            raise _BadMemberError(f"{member.name!r} is a hard link to no file")
+            raise _BadMemberError(f"{info.name!r} is a hard link to no file")
         if original == path:
             return
         budget.spend(original.stat().st_size)
         opener = partial(original.open, "rb")
-    with opener() as stream, trees.new_file(path, bool(member.mode & stat.S_IXUSR)) as sink:
+    with opener() as stream, trees.new_file(path, bool(info.mode & stat.S_IXUSR)) as sink:
         shutil.copyfileobj(stream, sink)
 
 
-def _check_link(link: _Parts, links: dict[_Parts, str], floor: int) -> None:
-    """Follow a link as the kernel would. No step may rise above the first `floor` folders."""
-    here, ahead, hops = link[:-1], [link[-1]], 0
-    while ahead:
-        step = ahead.pop(0)
-        if step == "..":
-            leaves, here = len(here) <= floor, here[:-1]
-        elif (target := links.get((*here, step))) is not None:
-            hops += 1
-            if hops > _MOST_HOPS or not target or "\0" in target:
-                raise _BadMemberError(f"the link {'/'.join(link)!r} leads nowhere")
-            leaves, ahead = target.startswith("/"), [*PurePosixPath(target).parts, *ahead]
-        else:
-            leaves, here = False, (*here, step)
-        if leaves:
-            raise _BadMemberError(f"the link {'/'.join(link)!r} leaves the archive's folder")
+def _link(links: list[tarfile.TarInfo], tree: Path) -> None:
+    for link in links:
+        if not link.linkname or "\0" in link.linkname:
+            raise _BadMemberError(f"the link {link.name!r} leads nowhere")
+        (tree / link.name).symlink_to(link.linkname)
+    for link in links:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.path.realpath(tree / link.name, strict=True)  # the filter takes a loop for an end
+        tarfile.data_filter(link, str(tree))
 
 
 @contextmanager
 def _explained(archive: Path) -> Iterator[None]:
     import lzma
-    import tarfile
     import zipfile
     import zlib
 
@@ -215,7 +199,7 @@ def _explained(archive: Path) -> Iterator[None]:
     repack = "Nothing was unpacked. Get the source from a place you trust, or pack it again."
     try:
         yield
-    except _BadMemberError as error:
+    except (_BadMemberError, tarfile.FilterError) as error:
         raise InputError(f"Refusing {archive}: {error}.", repack) from error
     except (*formats, EOFError, ValueError, NotImplementedError) as error:
         raise damaged from error
