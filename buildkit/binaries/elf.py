@@ -1,21 +1,29 @@
 """What a program or library asks of the dynamic loader, and what it offers."""
 
+import errno
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
+from typing import Any, cast
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
 
 from buildkit.binaries import sections
 from buildkit.binaries.region import Region
 from buildkit.binaries.sections import Image, string_at
 from buildkit.errors import InputError
 
-_ET_EXEC = 2
 _PT_DYNAMIC, _PT_INTERP = 2, 3
-_DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH, _DT_FLAGS_1 = 1, 14, 15, 29, 0x6FFFFFFB
 _DF_1_PIE = 0x08000000
 _STB_LOCAL, _STB_WEAK = 0, 2
 _VER_FLG_BASE = 1
+_MOST_VERSIONS = 500  # a damaged count must not keep pyelftools going round
 
 _GLIBC_RELEASE = re.compile(r"GLIBC_([0-9]+(?:\.[0-9]+)+)")
 # Versions that mark a feature of the loader, and the first release to define each.
@@ -47,26 +55,45 @@ def read(path: Path) -> Elf | None:
     image = _image(path)
     if image is None:
         return Elf() if sections.is_elf(Region.of_file(path)) else None
-    entries = list(_dynamic_entries(image))
-    dynamic = image.first(sections.DYNAMIC)
+    with opened(path) as file:
+        tags = _tags(file)
+        soname = next((tag.soname for tag in tags["DT_SONAME"]), None)
+        search_paths = [t.runpath for t in tags["DT_RUNPATH"]] or [
+            t.rpath for t in tags["DT_RPATH"]
+        ]
+        return Elf(
+            is_host=image.machine == sections.X86_64,
+            is_program=file["e_type"] == "ET_EXEC"
+            or any(tag["d_val"] & _DF_1_PIE for tag in tags["DT_FLAGS_1"])
+            or (_PT_INTERP in image.segment_kinds and soname is None),
+            soname=soname,
+            needed=tuple(tag.needed for tag in tags["DT_NEEDED"]),
+            runpath=tuple(folder for text in search_paths if text for folder in text.split(":")),
+            versions_needed={
+                library.name: {version.name for version in islice(versions, _MOST_VERSIONS)}
+                for library, versions in _versions(file, "SHT_GNU_verneed")
+            },
+            versions_defined={
+                next(names).name
+                for version, names in _versions(file, "SHT_GNU_verdef")
+                if not version["vd_flags"] & _VER_FLG_BASE  # that only repeats the library's name
+            },
+        )
 
-    def texts(wanted: int) -> list[str]:
-        offsets = (value for tag, value in entries if tag == wanted)
-        return [string_at(image.strings_of(dynamic), at) for at in offsets] if dynamic else []
 
-    soname = next(iter(texts(_DT_SONAME)), None)
-    search_paths = texts(_DT_RUNPATH) or texts(_DT_RPATH)
-    return Elf(
-        is_host=image.machine == sections.X86_64,
-        is_program=image.kind == _ET_EXEC
-        or any(tag == _DT_FLAGS_1 and value & _DF_1_PIE for tag, value in entries)
-        or (_PT_INTERP in image.segment_kinds and soname is None),
-        soname=soname,
-        needed=tuple(texts(_DT_NEEDED)),
-        runpath=tuple(folder for text in search_paths if text for folder in text.split(":")),
-        versions_needed=_versions_needed(image),
-        versions_defined=_versions_defined(image),
-    )
+@contextmanager
+def opened(path: Path) -> Iterator[ELFFile]:
+    """pyelftools' reader. It trusts offsets, so a damaged file makes it fail in many ways."""
+    damaged = Region.of_file(path).damaged("its tables make no sense")
+    with path.open("rb") as stream:
+        try:
+            yield ELFFile(stream)
+        except (ELFError, AssertionError, AttributeError, OverflowError, ValueError) as error:
+            raise damaged from error
+        except OSError as error:
+            if error.errno == errno.EINVAL:  # a seek to nowhere
+                raise damaged from error
+            raise
 
 
 def undefined_symbols(path: Path) -> set[str]:
@@ -111,44 +138,17 @@ def _image(path: Path) -> Image | None:
     return image
 
 
-def _dynamic_entries(image: Image) -> Iterator[tuple[int, int]]:
-    if section := image.first(sections.DYNAMIC):
-        for tag, value in section.content.records("<QQ"):
-            if tag == 0:
-                return
-            yield tag, value
+def _tags(file: ELFFile) -> dict[str, list[Any]]:
+    tags = defaultdict(list)
+    for section in file.iter_sections():
+        for tag in section.iter_tags() if isinstance(section, DynamicSection) else ():
+            tags[tag["d_tag"]].append(tag)
+    return tags
 
 
-def _chain(table: Region, offset: int, layout: str) -> Iterator[tuple[int, list[int]]]:
-    """The offset and fields of each record in a list whose last field leads to the next."""
-    while True:
-        *fields, step = table.unpack(layout, offset)
-        yield offset, fields
-        if not step:
-            return
-        offset += step
-
-
-def _versions_needed(image: Image) -> dict[str, set[str]]:
-    needed: dict[str, set[str]] = {}
-    if (section := image.first(sections.VERNEED)) and section.info:
-        strings = image.strings_of(section)
-        for offset, (library, first) in _chain(section.content, 0, "<4xIII"):
-            versions = _chain(section.content, offset + first, "<8xII")
-            names = {string_at(strings, name) for _, (name,) in versions}
-            needed.setdefault(string_at(strings, library), set()).update(names)
-    return needed
-
-
-def _versions_defined(image: Image) -> set[str]:
-    section = image.first(sections.VERDEF)
-    if not (section and section.info):
-        return set()
-    return {
-        string_at(image.strings_of(section), section.content.unpack("<I", offset + first)[0])
-        for offset, (flags, first) in _chain(section.content, 0, "<2xH8xII")
-        if not flags & _VER_FLG_BASE  # that entry only repeats the library's name
-    }
+def _versions(file: ELFFile, kind: str) -> Iterator[Any]:
+    for section in file.iter_sections(kind):
+        yield from islice(cast(Any, section).iter_versions(), _MOST_VERSIONS)
 
 
 def _symbols(path: Path) -> Iterator[tuple[str, int, bool]]:

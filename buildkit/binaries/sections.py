@@ -1,6 +1,7 @@
 """The header and the sections of a 64-bit little-endian ELF file.
 
-pyelftools builds an object for every symbol and note, which takes seconds on ROCm's libraries.
+This serves symbols and GPU code. pyelftools builds an object for every symbol and note, which
+takes seconds on ROCm's libraries.
 """
 
 from dataclasses import dataclass
@@ -9,8 +10,7 @@ from buildkit.binaries.region import Region
 
 MAGIC = b"\x7fELF"
 X86_64, AMDGPU = 62, 224
-SYMTAB, DYNAMIC, NOTE, NOBITS, DYNSYM = 2, 6, 7, 8, 11
-VERDEF, VERNEED = 0x6FFFFFFD, 0x6FFFFFFE
+SYMTAB, NOTE, NOBITS, DYNSYM = 2, 7, 8, 11
 
 _64_BIT_LITTLE_ENDIAN = b"\x02\x01"
 _HEADER = "<8xB7xHH4x8xQQI4xH2xHH"

@@ -158,19 +158,11 @@ def test_what_a_library_and_a_program_ask_of_the_loader(library, clang, tmp_path
     assert floors == [None, "2.34", "2.36"]
 
 
-def test_symbol_versions_agree_with_pyelftools(rocm):
-    from elftools.elf.elffile import ELFFile
-
-    path = rocm.glibc / "libc.so.6"
-    with path.open("rb") as stream:
-        section = ELFFile(stream).get_section_by_name
-        needed = {
-            library.name: {version.name for version in versions}
-            for library, versions in section(".gnu.version_r").iter_versions()
-        }
-        defined = {next(names).name for _, names in section(".gnu.version_d").iter_versions()}
-    found = elf.read(path)
-    assert (found.versions_needed, found.versions_defined) == (needed, defined - {"libc.so.6"})
+def test_the_versions_that_a_library_needs_and_defines(rocm):
+    found = elf.read(rocm.glibc / "libc.so.6")
+    assert {"GLIBC_2.3", "GLIBC_PRIVATE"} <= found.versions_needed["ld-linux-x86-64.so.2"]
+    assert {"GLIBC_2.2.5", "GLIBC_2.34"} <= found.versions_defined
+    assert "libc.so.6" not in found.versions_defined
     assert not found.is_program
 
 
