@@ -11,6 +11,7 @@ from typing import Any
 from buildkit.errors import InputError
 
 _LARGEST_READ = 10**9
+_CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class Region:
     def peek(self, size: int, offset: int = 0) -> bytes:
         """Up to `size` bytes: fewer at the end."""
         return self.read(offset, min(size, self.size - offset))
+
+    def chunks(self) -> Iterator[bytes]:
+        return (self.peek(_CHUNK, offset) for offset in range(0, self.size, _CHUNK))
 
     def unpack(self, layout: str, offset: int = 0) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout)))

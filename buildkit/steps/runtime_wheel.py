@@ -7,8 +7,8 @@ from buildkit.artifact import layout
 from buildkit.plan import Component, Job
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.runtime import Runtime
+from buildkit.steps.slim_runtime import slim_down
 from buildkit.steps.wheel import Project, Wheel
-from buildkit.support import files
 from buildkit.wheels import versions
 
 
@@ -24,16 +24,7 @@ class RuntimeWheel(Wheel):
         _drop_unused_vector_maths(root / package)
         if self.slim:
             for library in job.facts["load_order"]:
-                self._slim(job, root / package / layout.LIBRARIES / library)
-
-    def _slim(self, job: Job, library: Path) -> None:
-        from buildkit.binaries import slim
-
-        if slim.has_others(library, self.targets):
-            with files.atomically(library) as draft:
-                slim.write(library, draft, self.targets)
-            if slim.has_others(library, self.targets):
-                job.notes.append(f"--slim could not drop all other targets from {library.name}.")
+                slim_down(job, root / package / layout.LIBRARIES / library, self.targets)
 
 
 def runtime_wheel(runtime: Component, *, slim: bool = False) -> Component:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from buildkit.binaries import offload, sections, slim
+from buildkit.binaries import compact, offload, sections, slim
 from buildkit.binaries.region import Region
 from buildkit.wheels import tags
 from tests.support import TINY_PROJECT
@@ -64,3 +64,43 @@ def test_the_compilers_own_bundler_reads_a_slimmed_library(rocm, flags):
     assert not flags or "Hashes match: Yes" in told.stderr
     before = {code.target: code.read() for code in offload.code_objects(Path("full.so"))}
     assert Path("code").read_bytes() == before["gfx908"]
+
+
+# In HIP's place, it prints what each of a library's pointers to its GPU code leads to.
+REGISTRAR = """
+#include <cstdio>
+struct Wrapper { int magic, version; const char *bundle; };
+extern "C" void **__hipRegisterFatBinary(Wrapper *wrapper) {
+    std::printf("%.24s %d\\n", wrapper->bundle, wrapper->bundle[24]);
+    return nullptr;
+}
+extern "C" void __hipRegisterFunction() {}
+extern "C" void __hipRegisterVar() {}
+extern "C" void fail();
+int main() { try { fail(); } catch (int) { std::puts("caught"); } }
+"""
+
+
+@pytest.mark.parametrize("linker", ["lld", "bfd"])
+def test_a_compacted_library_is_smaller_and_still_finds_its_code(rocm, linker):
+    Path("fail.cpp").write_text('extern "C" void fail() { throw 1; }')
+    Path("main.cpp").write_text(REGISTRAR)
+    command = [word for word in rocm.hip_command(["gfx906", "gfx908"]) if word != "-lamdhip64"]
+    source = TINY_PROJECT / "shift.hip"
+    Path("other.hip").write_text(source.read_text().replace("shift", "other"))
+    library = ["-shared", "-fPIC", source, "other.hip", "fail.cpp", "-o", "full.so"]
+    link = [f"-fuse-ld={linker}", "-no-hip-rt", "-Wl,--build-id"]
+    subprocess.run([*command, *library, *link], env=rocm.environment(), check=True)
+    slim.write(Path("full.so"), Path("slim.so"), ["gfx908"])
+    assert compact.write(Path("slim.so"), Path("libsmall.so"))
+    assert not compact.write(Path("libsmall.so"), Path("again.so"))
+
+    def code(name):
+        return [each.read() for each in offload.code_objects(Path(name)) if each.target == "gfx908"]
+
+    assert code("libsmall.so") == code("full.so")
+    assert Path("libsmall.so").stat().st_size < Path("full.so").stat().st_size - 8000
+    program = [command[0], "main.cpp", "-rdynamic", "-L.", "-lsmall", "-Wl,-rpath,."]
+    subprocess.run([*program, "-Wl,--allow-shlib-undefined"], env=rocm.environment(), check=True)
+    printed = subprocess.run(["./a.out"], capture_output=True, text=True, check=True).stdout
+    assert printed.splitlines() == ["__CLANG_OFFLOAD_BUNDLE__ 2"] * 2 + ["caught"]
