@@ -14,7 +14,7 @@ from buildkit.toolchain.model import Toolchain
 
 from .bindings import bindings_wheel
 
-SLIM_OPTION = Option("Drop other targets' GPU code from the runtime wheel.", "no", ("no", "yes"))
+SLIM_OPTION = Option("Drop other targets' GPU code from the runtime.", "yes", ("no", "yes"))
 
 _BOUND_LIBRARIES = ("libggml*.so", "libllama.so", "libmtmd.so")
 _NO_BINDINGS = (
@@ -31,8 +31,7 @@ def plan(
     has_bindings: bool,
 ) -> tuple[list[Component], list[str]]:
     """The wheels, and notes on those that this build cannot have."""
-    slim = context.options["slim"] == "yes"
-    shared = runtime_wheel(runtime, slim=slim) if runtime else None
+    shared = runtime_wheel(runtime) if runtime else None
     build = (artifact, context.targets, toolchain.hip_version, shared)
     summary = f"llama.cpp's programs for {', '.join(context.targets)}"
     programs = Project("hip-buildkit-llama", context.source.version, summary)
@@ -43,8 +42,6 @@ def plan(
         wheels.insert(0, bindings_wheel(python_files, "llama_cpp", _BOUND_LIBRARIES, *build))
     else:
         notes.append(_NO_BINDINGS)
-    if slim and not runtime:
-        notes.append("--slim does nothing here: with --runtime system there is no runtime wheel.")
     return wheels, notes
 
 

@@ -1,7 +1,6 @@
 """What the wheels of the real llama.cpp build hold."""
 
 import hashlib
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,7 +14,7 @@ from buildkit.engine import planning
 from buildkit.request import Request
 from buildkit.store import entries
 from buildkit.support import files
-from tests.support import buildkit, buildkit_json
+from tests.support import buildkit_json
 from tests.support.wheels import assert_record_is_right, described, made
 
 UBUNTU_24_04_GLIBC = 39
@@ -87,31 +86,17 @@ def test_repacking_in_another_home_gives_the_same_bytes(
         assert (after.name, files.sha256(after)) == (before.name, files.sha256(before))
 
 
-def test_a_slim_runtime_is_small_and_keeps_its_targets_code(
-    wheels, llama_build, llama_arguments, home_without_wheels, tmp_path
-):
-    slim = made(planned(llama_arguments, options={"slim": "yes"}).wheels[-1])
-    assert slim.stat().st_size < 200e6
-    assert slim.name != wheels[-1].name
-
-    def members(wheel):
-        listing = zipfile.ZipFile(wheel).infolist()
-        return {each.filename: each.CRC for each in listing if ".dist-info/" not in each.filename}
-
-    ((changed, _),) = members(slim).items() - members(wheels[-1]).items()
-    assert members(slim).keys() == members(wheels[-1]).keys()
-    slimmed = Path(zipfile.ZipFile(slim).extract(changed, tmp_path / "slim"))
-    runtime = Path(llama_build["path"]) / "runtime"
-
+def test_the_runtime_is_slim_and_keeps_its_targets_code(wheels, llama_build, rocm):
     def code(path):
         ours = (each for each in offload.code_objects(path) if each.target == "gfx908")
         return [hashlib.sha256(each.read()).digest() for each in ours]
 
+    (slimmed,) = Path(llama_build["path"]).glob("runtime/lib/librocblas.so*")
+    whole = rocm.library(slimmed.name)
     assert offload.targets(slimmed) == {"gfx908"}
-    assert code(slimmed) == code(runtime / "lib" / slimmed.name)
-    load = ["run", "--", sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])"]
-    buildkit(*load, slimmed, env={"LD_LIBRARY_PATH": runtime / "lib"})
-    shutil.rmtree(tmp_path / "slim")
+    assert code(slimmed) == code(whole)
+    assert slimmed.stat().st_size < whole.stat().st_size / 4
+    assert wheels[-1].stat().st_size < 200e6
 
 
 def test_which_wheels_a_plan_has(llama_arguments, ready_home, tmp_path):
@@ -120,6 +105,7 @@ def test_which_wheels_a_plan_has(llama_arguments, ready_home, tmp_path):
 
     default = planned(llama_arguments)
     assert not planned(llama_arguments, wheels=False).wheels
+    assert planned(llama_arguments, options={"slim": "no"}).wheels[-1].key != default.wheels[-1].key
     system = planned(llama_arguments, options={"runtime": "system"})
     assert names(system) == ["bindings-wheel", "programs-wheel"]
     assert planned(llama_arguments, ref="0.3.36").wheels[-1].key == default.wheels[-1].key
