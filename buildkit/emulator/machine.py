@@ -35,6 +35,8 @@ class Card:
     memory_used: int = 8 << 20
     temperatures: Mapping[str, float] = field(default_factory=dict)
     """In °C, by the sensor's label: edge, junction or mem. Those left out are cool."""
+    programs: Mapping[int, int] = field(default_factory=dict)
+    """The bytes of its memory that other programs hold, by their process ids."""
 
     @property
     def chip(self) -> Chip:

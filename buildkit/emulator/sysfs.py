@@ -130,10 +130,13 @@ def _write_node(tree: _Tree, card: Card, gpu: Gpu) -> None:
         "unique_id": int(gpu.uuid.removeprefix("GPU-"), 16) if gpu.uuid else 0,
         "num_xcc": 1,
     }
+    gpu_id = 4000 + node
+    held = {f"{pid}/vram_{gpu_id}": size for pid, size in card.programs.items()}
+    tree.files(f"{_KFD}/proc", held)
     tree.files(
         f"{_NODES}/{node}",
         {
-            "gpu_id": 4000 + node,
+            "gpu_id": gpu_id,
             "name": chip.name,
             "properties": properties,
             "mem_banks/0/properties": _bank(_VISIBLE_VIDEO_MEMORY, chip.memory_gib << 30),

@@ -9,17 +9,24 @@ from buildkit import config
 from buildkit.emulator import preload, sysfs
 from buildkit.emulator.machine import VirtualMachine
 from buildkit.engine import execute
+from buildkit.errors import ToolchainError
+from buildkit.machines.virtual import VirtualRunner
 from buildkit.plan import Component
 from buildkit.steps.virtual_card import VirtualCard
 from buildkit.support import files, home
-from buildkit.toolchain import shelf
+from buildkit.toolchain import shelf, system
 from buildkit.toolchain.choose import choose
 from buildkit.toolchain.model import Toolchain
+from buildkit.toolchain.package_set import NAMES
 
 
 def environment(machine: VirtualMachine, inherited: Mapping[str, str]) -> dict[str, str]:
     """What to add to a program's environment to put it on this machine."""
     return preload.environment(library(), _written(machine), inherited)
+
+
+def runner(machine: VirtualMachine) -> VirtualRunner:
+    return VirtualRunner(machine, _written(machine), library())
 
 
 def library() -> Path:
@@ -30,10 +37,17 @@ def library() -> Path:
 
 def toolchain() -> Toolchain:
     """Any will do, so none is downloaded while one is here."""
-    for name in ("debian", "debian-experimental"):
-        if installed := shelf.current(name):
+    return installed_toolchain() or choose(config.load().toolchain, ())
+
+
+def installed_toolchain(preferred: str | None = None) -> Toolchain | None:
+    for name in sorted((*NAMES, system.NAME), key=lambda name: name != preferred):
+        if name == system.NAME:
+            with suppress(ToolchainError):
+                return choose(name, ())
+        elif installed := shelf.current(name):
             return installed.toolchain()
-    return choose(config.load().toolchain, ())
+    return None
 
 
 def _written(machine: VirtualMachine) -> Path:

@@ -24,6 +24,7 @@ _FLAGS = (
 _LINK_FLAGS = (
     *("-shared", "-fuse-ld=lld", "-static-libstdc++", "-static-libgcc", "-pthread"),
     *("-Wl,--exclude-libs,ALL", "-Wl,--no-undefined", "-Wl,--gc-sections"),
+    "-Wl,--version-script=exports.map",
 )
 _LEVELS = {
     "x86-64-v2": {"popcnt", "sse4_2", "ssse3"},
@@ -44,7 +45,7 @@ def compile_flags() -> tuple[str, ...]:
 
 
 def _sources() -> dict[str, bytes]:
-    paths = sorted(path for path in SOURCES.rglob("*") if path.suffix in (".cpp", ".h"))
+    paths = sorted(path for path in SOURCES.rglob("*") if path.suffix in (".cpp", ".h", ".map"))
     return {str(path.relative_to(SOURCES)): path.read_bytes() for path in paths}
 
 

@@ -1,0 +1,36 @@
+"""Running checks here, on virtual cards."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from buildkit.emulator import preload, sysfs
+from buildkit.emulator.machine import VirtualMachine
+from buildkit.gpu.model import Host
+from buildkit.machines.local import LocalRunner
+from buildkit.machines.runner import Runner
+
+
+def is_virtual(runner: Runner) -> bool:
+    """Whether a machine's cards are virtual, as this one's are under `buildkit run --emulate`."""
+    return bool(runner.read([sysfs.MARK]))
+
+
+class VirtualRunner(LocalRunner):
+    """buildkit itself stays on the host. Only the programs that it starts see the cards."""
+
+    def __init__(self, machine: VirtualMachine, root: Path, library: Path) -> None:
+        """`root` is the folder that `sysfs.write` filled."""
+        super().__init__()
+        self._machine, self._root, self._library = machine, root, library
+
+    def host(self) -> Host:
+        return Host(tuple(map(self._machine.gpu, range(len(self._machine.cards)))))
+
+    def variables(self) -> dict[str, str]:
+        """The user's choice among the real cards does not apply."""
+        rocm = {name: value for name, value in super().variables().items() if name == "ROCM_PATH"}
+        return rocm | preload.environment(self._library, self._root, {})
+
+    def read(self, patterns: Sequence[str]) -> dict[str, str]:
+        paths = (path for each in patterns for path in self._root.glob(each.lstrip("/")))
+        return {f"/{path.relative_to(self._root)}": path.read_text() for path in paths}
