@@ -9,6 +9,7 @@ from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.sources.model import Upstream
 from buildkit.validate.benchmark import Benchmark
+from buildkit.validate.emulation import EmulatedChecker
 from buildkit.validate.model import Checker
 
 
@@ -70,6 +71,8 @@ class Recipe:
     """The folder of the recipe's own patches, if it does not ship with buildkit."""
     benchmark: type[Benchmark] | None = None
     image: Image | None = None
+    emulated: tuple[EmulatedChecker, ...] = ()
+    """Checks for a virtual card."""
 
     def chosen_options(self, given: Mapping[str, str]) -> dict[str, str]:
         chosen = {name: option.default for name, option in self.options.items()}

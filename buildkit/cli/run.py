@@ -13,12 +13,25 @@ def register(app: typer.Typer) -> None:
 
 def run(
     command: Annotated[list[str], typer.Argument(help="A program and its arguments, after --.")],
+    emulate: Annotated[
+        str | None,
+        typer.Option(metavar="TARGETS", help="Give it virtual cards, such as gfx906,gfx908."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run Python on a glibc that is new enough for the wheels."""
+    """Run a program on virtual cards, or Python on a glibc that is new enough for the wheels."""
     from buildkit.wheels import run as running
 
+    machine = None
+    if emulate is not None:
+        from buildkit.emulator.machine import VirtualMachine
+
+        machine = VirtualMachine.named(emulate)
     started = running.on_newer_glibc(command)
+    if machine:
+        from buildkit.engine import virtual
+
+        virtual.enter(machine)
     if not as_json:
         running.become(started)
     status = running.beside(started)

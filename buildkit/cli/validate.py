@@ -27,6 +27,9 @@ def validate(
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="The Python to check a torch package in.")
     ] = None,
+    emulate: Annotated[
+        bool, typer.Option("--emulate", help="Use virtual cards. That is no proof on a real one.")
+    ] = False,
     require_gpu: verdict.RequireGpu = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -36,7 +39,13 @@ def validate(
 
     options = {"python": python} if python else {}
     result = validation.validate_named(
-        artifact, options, for_host(on), model=model, all_ops=all_ops, against=against
+        artifact,
+        options,
+        for_host(on),
+        model=model,
+        all_ops=all_ops,
+        against=against,
+        emulate=emulate,
     )
     if require_gpu:
         result = result.requiring_gpu()

@@ -9,7 +9,7 @@ from buildkit.errors import CheckError
 from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.validate.model import Validation
+    from buildkit.validate.model import Check, Validation
 
 RequireGpu = Annotated[
     bool, typer.Option("--require-gpu", help="Fail unless the checks ran on a GPU.")
@@ -27,12 +27,16 @@ _IN_WORDS = {
 
 
 def describe(validation: "Validation") -> str:
-    lines = [
-        f"  {check.status:8}{check.name}: {textwrap.indent(check.detail, ' ' * 12).lstrip()}"
-        for check in validation.checks
-    ]
+    lines = ["Checks:", *map(_line, validation.checks)]
+    if validation.on_virtual_cards:
+        heading = f"Emulated: {validation.emulated}. A virtual card is no proof on a real one."
+        lines += [heading, *map(_line, validation.on_virtual_cards)]
     verdict = validation.verdict
-    return "\n".join(["Checks:", *lines, f"Verdict: {verdict}: {_IN_WORDS[verdict]}"])
+    return "\n".join([*lines, f"Verdict: {verdict}: {_IN_WORDS[verdict]}"])
+
+
+def _line(check: "Check") -> str:
+    return f"  {check.status:8}{check.name}: {textwrap.indent(check.detail, ' ' * 12).lstrip()}"
 
 
 def exit_if_failed(validation: "Validation") -> None:

@@ -1,16 +1,19 @@
 """What a virtual machine holds. `sysfs.write` turns it into the files that a driver would show."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from buildkit.errors import InputError
 from buildkit.gpu import targets as gpu_targets
 from buildkit.gpu.model import Gpu
 
 FIRST_BUS = 0xE1
 """Below /sys/devices/pci0000:e0, which the library takes over."""
+_MOST_CARDS = 8
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,19 @@ class VirtualMachine:
     @classmethod
     def of(cls, targets: Iterable[str]) -> "VirtualMachine":
         return cls(tuple(Card(gpu_targets.base(target)) for target in targets))
+
+    @classmethod
+    def named(cls, text: str) -> "VirtualMachine":
+        """From a list as users type it, in which `mi50,mi50` means two cards."""
+        advice = "Name each card: --emulate gfx908, or --emulate gfx906,gfx906 for two MI50s."
+        names = [name for name in re.split("[,;]", text) if name.strip()]
+        if not 0 < len(names) <= _MOST_CARDS:
+            raise InputError(f"A virtual machine has 1 to {_MOST_CARDS} cards.", advice)
+        targets = [target for name in names for target in gpu_targets.parse(name)]
+        for target in targets:
+            if reason := why_not(target):
+                raise InputError(reason, advice)
+        return cls.of(targets)
 
     def gpu(self, index: int) -> Gpu:
         """Who the card in this place is. No two have the same addresses or identity."""

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from buildkit import config
+from buildkit.artifact import manifest
 from buildkit.config.validation import Validate
-from buildkit.engine import planning, validation
+from buildkit.engine import emulation, planning, validation
 from buildkit.engine.build import Builder, Built
+from buildkit.machines.local import LocalRunner
 from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.request import Request
 from buildkit.store import entries
-from buildkit.validate.model import Validation
+from buildkit.validate.model import Subject, Validation
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ def run(
     *,
     recheck: Recheck | None = None,
     require_gpu: bool = False,
+    emulate: bool = True,
 ) -> Checked:
     """`wanted` may be the plan that was made of a request. `runner` has the cards."""
     plan = wanted if isinstance(wanted, Plan) else planning.make_plan(wanted, runner)
@@ -51,4 +55,9 @@ def run(
             )
         else:
             found = validation.validate_once(plan.key, options, runner)
+        settings = config.load().validate
+        if emulate and found.verdict != "failed":
+            described = manifest.require(built.path)
+            subject = Subject(built.path, described, runner or LocalRunner(), (), options, settings)
+            found = emulation.briefly(subject, found)
     return Checked(built, found.requiring_gpu() if require_gpu else found)

@@ -1,21 +1,23 @@
 """Running a recipe's checks on an artifact, and remembering the result."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from buildkit import config
 from buildkit.artifact import manifest
 from buildkit.config.validation import Validate
-from buildkit.engine import naming, recipes
+from buildkit.engine import emulation, naming, recipes
+from buildkit.errors import InputError
 from buildkit.machines import cards
 from buildkit.machines.local import LocalRunner
 from buildkit.machines.runner import Runner
+from buildkit.machines.virtual import is_virtual
 from buildkit.recipe import Recipe
 from buildkit.store import entries
 from buildkit.support import files, home, progress
-from buildkit.validate import static, verdicts
+from buildkit.validate import code, static, verdicts
 from buildkit.validate.heat import TooHotError
 from buildkit.validate.model import (
     NOTHING_TO_PROVE,
@@ -29,6 +31,7 @@ from buildkit.validate.model import (
 from buildkit.validate.verdicts import Record
 
 _NO_MANIFEST = Validation((failed("files", f"{manifest.FILE_NAME} is missing or damaged."),))
+_ONLY_VIRTUAL = skipped("gpu", "No real card was used, and a virtual one proves nothing about it.")
 
 
 def chosen_settings(
@@ -50,15 +53,27 @@ def validate_named(
     model: str | None = None,
     all_ops: bool = False,
     against: str | None = None,
+    emulate: bool = False,
 ) -> Validation:
-    """`validate`, on builds as the user names them."""
+    """`validate`, on builds as the user names them. Virtual cards get the checks made for them."""
+    if emulate and (runner.destination or model or against):
+        raise InputError(
+            "--emulate works here, with its own small model, and measures no speed.",
+            "Leave out --on, --model and --against. `buildkit run --emulate` runs any model.",
+        )
     named = naming.build(name, folder_first=True)
     baseline = None if against is None else naming.build(against, folder_first=True).folder
     try:
         settings = chosen_settings(named.manifest.recipe, runner, model, all_ops)
     except files.DamagedRecordError:
         return _NO_MANIFEST
-    return validate(named.folder, options, runner, settings=settings, baseline=baseline)
+    found = validate(
+        named.folder, options, runner, settings=settings, baseline=baseline, use_cards=not emulate
+    )
+    if not (emulate or is_virtual(runner)):
+        return found
+    subject = Subject(named.folder, named.manifest, runner, (), options, settings)
+    return emulation.in_full(subject, found, only_its_cards=not emulate)
 
 
 def validate(
@@ -68,6 +83,7 @@ def validate(
     *,
     settings: Validate | None = None,
     baseline: Path | None = None,
+    use_cards: bool = True,
 ) -> Validation:
     """Run all of an artifact's checks, and record the outcome.
 
@@ -86,14 +102,15 @@ def validate(
             verdicts.keep(described.key, Record(Validation((intact,))))
         return Validation((intact,))
     recipe = recipes.find(described.recipe)
-    uses_cards = any(map(may_use_gpu, recipe.checks)) or bool(baseline and recipe.benchmark)
-    with _on_cards(folder, runner, settings, claim=uses_cards) as (subject, busy):
+    wants_cards = any(map(may_use_gpu, recipe.checks)) or bool(baseline and recipe.benchmark)
+    for_real = use_cards and not is_virtual(runner)
+    with _on_cards(folder, runner, settings, claim=wants_cards and for_real) as (subject, busy):
         subject = replace(subject, options=options)
         if baseline:
             subject = replace(subject, baseline=beside(subject, baseline))
         with progress.step("Checking the artifact"):
-            validation = Validation((intact, *_checks(recipe, subject, busy)))
-    _record(subject, validation, was_busy=bool(busy))
+            validation = Validation((intact, *_checks(recipe, subject, busy, for_real)))
+    _record(recipe, subject, validation, was_busy=bool(busy))
     return validation
 
 
@@ -104,8 +121,9 @@ def validate_once(key: str, options: Mapping[str, str], runner: Runner | None = 
     """
     runner = runner or LocalRunner()
     earlier = verdicts.last(key)
-    if not earlier or earlier.circumstances != _circumstances(runner, options):
-        validation = validate(entries.folder(key) / "files", options, runner)
+    folder = entries.folder(key) / "files"
+    if not (earlier and _is_current(earlier, folder, runner, options)):
+        validation = validate(folder, options, runner)
         if validation.verdict == "failed":
             return validation
     return _recorded(key)
@@ -120,7 +138,13 @@ def on_cards(
     The user's hooks run around this, and other runs of buildkit wait. Do not call `validate`
     from within: it would wait for ever.
     """
-    with _on_cards(folder, runner or LocalRunner(), settings) as (subject, busy):
+    runner = runner or LocalRunner()
+    if is_virtual(runner):
+        raise InputError(
+            "The cards here are virtual, and their speed says nothing about a real one's.",
+            "Run this without `buildkit run --emulate`, where the card is.",
+        )
+    with _on_cards(folder, runner, settings) as (subject, busy):
         for reason in busy:
             progress.warn(reason)
         yield subject
@@ -149,9 +173,11 @@ def _on_cards(
         yield Subject(folder, described, runner, found.free, settings=settings), found.busy
 
 
-def _checks(recipe: Recipe, subject: Subject, busy: tuple[str, ...]) -> list[Check]:
+def _checks(recipe: Recipe, subject: Subject, busy: tuple[str, ...], for_real: bool) -> list[Check]:
     checks = [check for checker in recipe.checks for check in checker(subject)]
-    if busy:
+    if not for_real:
+        checks = [*(replace(check, on_gpu=False) for check in checks), _ONLY_VIRTUAL]
+    elif busy:
         advice = "Stop what uses it, or set stop_hook and start_hook in buildkit.toml."
         checks.append(skipped("busy", " ".join([*busy, advice])))
     elif not cards.fitting(subject.runner, subject.manifest.targets):
@@ -187,18 +213,24 @@ def _with_gate(
     return [*(check for check in checks if check.name != "gpu"), result]
 
 
-def _record(subject: Subject, validation: Validation, was_busy: bool) -> None:
+def _record(recipe: Recipe, subject: Subject, validation: Validation, was_busy: bool) -> None:
     from buildkit.validate import history
 
     key = subject.manifest.key
     failed_on_card = bool(subject.gpus) and validation.verdict == "failed"
-    earlier = _recorded(key)
-    stands = earlier.on_gpu and not (validation.on_gpu or failed_on_card)
+    earlier = verdicts.last(key) or Record(Validation(()))
+    stands = earlier.validation.on_gpu and not (validation.on_gpu or failed_on_card)
     # After a failure, or with a card that was busy or hot, the next build tries again.
     is_all = validation.on_gpu or NOTHING_TO_PROVE in validation.checks
     settled = validation.verdict != "failed" and (is_all or not (was_busy or subject.gpus))
-    circumstances = _circumstances(subject.runner, subject.options) if settled else None
-    verdicts.keep(key, Record(earlier if stands else validation, circumstances))
+    if not settled:
+        circumstances = None
+    elif _ONLY_VIRTUAL in validation.checks:  # a real card here may have yet to be tried
+        circumstances = earlier.circumstances
+    else:
+        circumstances = _circumstances(recipe, subject.runner, subject.options)
+    kept = earlier.validation if stands else replace(earlier.validation, checks=validation.checks)
+    verdicts.keep(key, replace(earlier, validation=kept, circumstances=circumstances))
     history.add_outcome(history.Outcome(key, subject.runner.name, validation))
 
 
@@ -207,5 +239,12 @@ def _recorded(key: str) -> Validation:
     return record.validation if record else Validation(())
 
 
-def _circumstances(runner: Runner, options: Mapping[str, str]) -> str:
-    return files.digest([runner.state(), dict(options)])
+def _is_current(record: Record, folder: Path, runner: Runner, options: Mapping[str, str]) -> bool:
+    with suppress(files.DamagedRecordError):
+        recipe = recipes.find(manifest.require(folder).recipe)
+        return record.circumstances == _circumstances(recipe, runner, options)
+    return False
+
+
+def _circumstances(recipe: Recipe, runner: Runner, options: Mapping[str, str]) -> str:
+    return files.digest([runner.state(), dict(options), code.digest(recipe.checks)])

@@ -1,5 +1,6 @@
 """Getting a virtual machine ready: its library compiled, and its files written."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +19,11 @@ from buildkit.toolchain import shelf, system
 from buildkit.toolchain.choose import choose
 from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.package_set import NAMES
+
+
+def enter(machine: VirtualMachine) -> None:
+    """Put every program that this process starts from now on, or becomes, on this machine."""
+    os.environ.update(environment(machine, os.environ))
 
 
 def environment(machine: VirtualMachine, inherited: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from buildkit.machines.runner import Runner
 
 def is_virtual(runner: Runner) -> bool:
     """Whether a machine's cards are virtual, as this one's are under `buildkit run --emulate`."""
-    return bool(runner.read([sysfs.MARK]))
+    return sysfs.MARK in runner.read([sysfs.MARK])
 
 
 class VirtualRunner(LocalRunner):

@@ -1,7 +1,7 @@
 """Checks, what they are run on, and the verdict that they add up to."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -46,6 +46,8 @@ def failed_run(name: str, result: process.Result) -> Check:
 @dataclass(frozen=True)
 class Validation:
     checks: tuple[Check, ...]
+    on_virtual_cards: tuple[Check, ...] = ()
+    """These have no say in the verdict."""
 
     @property
     def verdict(self) -> Verdict:
@@ -58,19 +60,38 @@ class Validation:
         """Whether the verdict was reached on a GPU."""
         return any(check.on_gpu for check in self.checks)
 
+    @property
+    def emulated(self) -> Status:
+        found = {check.status for check in self.on_virtual_cards}
+        return "failed" if "failed" in found else "passed" if "passed" in found else "skipped"
+
+    def requiring_emulation(self) -> "Validation":
+        """The same, except that a failure on a virtual card is one of the build's."""
+        wrong = [f"{c.name}: {c.detail}" for c in self.on_virtual_cards if c.status == "failed"]
+        return self._failing("emulated", "\n".join(wrong)) if wrong else self
+
     def requiring_gpu(self) -> "Validation":
         """The same, except that not having run on a GPU is a failure."""
         if self.verdict != "not-run-on-gpu":
             return self
         detail = "A GPU run was required, and none took place. `buildkit detect` may say why."
-        return Validation((*self.checks, failed("require-gpu", detail)))
+        return self._failing("require-gpu", detail)
+
+    def _failing(self, name: str, detail: str) -> "Validation":
+        return replace(self, checks=(*self.checks, failed(name, detail)))
 
     def to_json(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, "checks": [asdict(check) for check in self.checks]}
+        return {
+            "verdict": self.verdict,
+            "checks": [asdict(check) for check in self.checks],
+            "emulated": self.emulated,
+            "emulated_checks": [asdict(check) for check in self.on_virtual_cards],
+        }
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Validation":
-        return cls(tuple(Check(**check) for check in document["checks"]))
+        lists = (document["checks"], document.get("emulated_checks", ()))
+        return cls(*(tuple(Check(**check) for check in each) for each in lists))
 
 
 @dataclass(frozen=True)

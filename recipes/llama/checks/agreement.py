@@ -5,7 +5,7 @@ read the same text, and their predictions for the second half of it are compared
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,10 +51,28 @@ def check(rig: Rig, settings: RunSettings = _DEFAULTS, model: Path | None = None
     `model`, the user's own, adds a short comparison. The rig keeps the CPU's side, so further
     calls cost only GPU time. A crash or a hang is a failed check; `TooHotError` is raised.
     """
+    return _compare(rig, _cases(rig, rig.pinned(settings), model), "The GPU")
+
+
+def check_emulated(rig: Rig, *, brief: bool) -> Check:
+    """Over few tokens, since a virtual card takes about a tenth of a second for each."""
+    few, many = (16, 32) if brief else (64, 256)
+    there, tiny = rig.pinned(_DEFAULTS), models.tiny()
+    cases = [
+        _Case(f"{few} tokens one by one", tiny, few, replace(there, batch=1, ubatch=1)),
+        _Case(f"{many} tokens at once", tiny, many, there),
+    ]
+    if not brief:
+        plain = replace(there, flash_attention=False)
+        cases.append(_Case(f"{few} tokens without flash attention", tiny, few, plain))
+    return _compare(rig, cases, "The virtual card")
+
+
+def _compare(rig: Rig, cases: Iterable[_Case], who: str) -> Check:
     if not rig.subject.has(PROGRAM):
         return skipped(NAME, f"This build has no {PROGRAM}, so its output cannot be checked.")
     lines, agrees = [], True
-    for case in _cases(rig, rig.pinned(settings), model):
+    for case in cases:
         try:
             divergence = _divergence(rig, case)
         except RunError as error:
@@ -63,8 +81,8 @@ def check(rig: Rig, settings: RunSettings = _DEFAULTS, model: Path | None = None
         agrees &= close
         lines.append(f"{case.title}: {divergence:.5f}{'' if close else f', over {case.limit}'}")
     if agrees:
-        return passed(NAME, "\n".join(["The GPU agrees with the CPU. Divergence:", *lines]))
-    return failed(NAME, "\n".join(["The GPU's output differs from the CPU's. Divergence:", *lines]))
+        return passed(NAME, "\n".join([f"{who} agrees with the CPU. Divergence:", *lines]))
+    return failed(NAME, "\n".join([f"{who}'s output differs from the CPU's. Divergence:", *lines]))
 
 
 def _cases(rig: Rig, settings: RunSettings, model: Path | None) -> Iterator[_Case]:

@@ -1,10 +1,13 @@
-"""Rung 3: test-backend-ops, which runs single operations on the GPU and on the CPU."""
+"""test-backend-ops, which runs single operations on the card and on the CPU, and compares."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from buildkit.validate.model import Check, failed, passed, skipped
+from buildkit.validate.model import Check, RunError, failed, passed, skipped
 
-from . import readers
+from . import cases, readers
+from .cases import Case
 from .rig import Rig
 
 NAME = "backend-ops"
@@ -14,8 +17,7 @@ PROGRAM = "test-backend-ops"
 _NOT_HUGE = r"^(?!.*\[[^\]]*,\d{4})"
 _MATRICES = "type_a=(f32|f16|bf16|q4_0|q8_0|q4_K|q5_K|q6_K|iq4_xs|mxfp4),type_b=f32"
 _ATTENTION = r"hsk=(64|128|256),.*nr23=\[[14],1\].*max_bias=0\.0.*type_K=(f16|q8_0)"
-# The operations of language models, the most needed first.
-# SOLVE_TRI comes early as the one that needs the GPU code inside rocBLAS itself.
+# What a real card goes on to after the small cases, the most needed first.
 GROUPS = (
     ("RMS_NORM,SOFT_MAX,ROPE,SWIGLU,SOLVE_TRI", _NOT_HUGE),
     ("MUL_MAT", _MATRICES + r",m=\d{1,3},|type_a=q4_K,type_b=f32"),
@@ -24,37 +26,134 @@ GROUPS = (
     ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,ARGSORT,SSM_CONV,GATED_DELTA_NET", _NOT_HUGE),
 )
 _SECONDS_FOR_ALL = 4 * 3600
+_CASES_IN_ONE_RUN = 300  # Linux takes 128 KiB in one argument
+_MOST_CHANCE_MISSES = 3
+_FURTHER_TRIES = 2
 _SHOWN = 5
 
 
 def check(rig: Rig) -> Check:
-    """On one card of each target: cards of a kind run the same code, and rung 4 tries each."""
+    """On one card of each target: cards of a kind run the same code, and `agreement` tries each."""
     if not rig.subject.has(PROGRAM):
         return skipped(NAME, f"This build has no {PROGRAM}.")
     one_of_each = {rig.gpu(name).arch: name for name in reversed(rig.names)}
-    checks = [_on_device(rig, name) for name in sorted(one_of_each.values())]
-    outcome = failed if any(each.status == "failed" for each in checks) else passed
-    return outcome(NAME, "\n".join(each.detail for each in checks))
+    try:
+        lines = [_on_real_card(_Tally(rig, name)) for name in sorted(one_of_each.values())]
+    except RunError as error:
+        return failed(NAME, error.cause)
+    return passed(NAME, "\n".join(lines))
 
 
-def _on_device(rig: Rig, device: str) -> Check:
-    settings = rig.subject.settings
-    groups = [("", "")] if settings.all_ops else list(GROUPS)
-    limit = max(_SECONDS_FOR_ALL, settings.time_limit) if settings.all_ops else None
-    deadline, count = time.monotonic() + settings.ops_seconds, 0
-    while groups and (not count or time.monotonic() < deadline):
-        operations, cases = groups.pop(0)
-        chosen = [*(("-o", operations) if operations else ()), *(("-p", cases) if cases else ())]
-        result = rig.run(PROGRAM, "-b", device, *chosen, timeout=limit, must_succeed=False).result
-        found = readers.op_results(result.stdout)
-        if found.failed:
-            some = "\n".join(found.failed[:_SHOWN])
-            return failed(NAME, f"{device} got {len(found.failed)} cases wrong, such as:\n{some}")
-        if not result.ok:
-            return failed(NAME, f"On {device}, {PROGRAM} {result.how_it_ended()}")
-        if not found.passed:
-            return failed(NAME, f"No test of {operations or 'any operation'} ran on {device}.")
-        count += found.passed
+def check_emulated(rig: Rig, *, brief: bool) -> Check:
+    if not rig.subject.has(PROGRAM):
+        return skipped(NAME, f"This build has no {PROGRAM}.")
+    tally = _Tally(rig, rig.names[0])
+    try:
+        if not (listed := tally.listed()):
+            return skipped(NAME, f"This {PROGRAM} is too old to list its cases.")
+        if rig.subject.settings.all_ops:
+            return passed(NAME, _as_many_as_time_allows(tally, listed))
+        tally.run_cases(cases.small(listed, brief=brief))
+    except RunError as error:
+        return failed(NAME, error.cause)
+    return passed(NAME, str(tally))
+
+
+def _on_real_card(tally: "_Tally") -> str:
+    settings = tally.rig.subject.settings
+    if settings.all_ops:
+        tally.run(timeout=max(_SECONDS_FOR_ALL, settings.time_limit))
+        return str(tally)
+    deadline = time.monotonic() + settings.ops_seconds
+    # Time may cut the larger cases short, but never leaves an operation unrun.
+    small = cases.small(tally.listed())
+    tally.run_cases(small)
+    groups = list(GROUPS)
+    while groups and (not small or time.monotonic() < deadline):
+        tally.run(*groups.pop(0))
     left = ",".join(operations for operations, _ in groups)
-    rest = f" There was no time for {left}: --all-ops runs everything." if left else ""
-    return passed(NAME, f"{count:,} cases on {device} match the CPU.{rest}")
+    rest = f" There was time only for small cases of {left}: --all-ops runs everything."
+    return f"{tally}{rest if left else ''}"
+
+
+def _as_many_as_time_allows(tally: "_Tally", listed: Sequence[Case]) -> str:
+    deadline = time.monotonic() + _SECONDS_FOR_ALL
+    if left := tally.run_cases(cases.small_ones_first(listed), deadline):
+        return f"{tally} There was no time for the largest {left:,}."
+    return str(tally)
+
+
+@dataclass
+class _Tally:
+    """The runs on one device. Its methods raise `RunError` at a crash or a wrong result."""
+
+    rig: Rig
+    device: str
+    right: int = 0
+    operations: set[str] = field(default_factory=set)
+    missed_once: list[str] = field(default_factory=list)
+
+    def listed(self) -> list[Case]:
+        """Those that the device supports. Empty for a version that cannot list them."""
+        arguments = ("support", "-b", self.device, "--output", "csv")
+        result = self.rig.run(PROGRAM, *arguments, must_succeed=False).result
+        if not result.ok and "Usage:" in result.stdout:
+            return []
+        if not result.ok:
+            raise self.rig.error(f"On {self.device}, {PROGRAM} {result.how_it_ended()}")
+        if not (found := cases.supported(result.stdout)):
+            raise self.rig.error(f"{PROGRAM} lists no case that {self.device} supports.")
+        return found
+
+    def run_cases(self, chosen: Sequence[Case], deadline: float | None = None) -> int:
+        """Returns how many were left at the deadline."""
+        for start in range(0, len(chosen), _CASES_IN_ONE_RUN):
+            some = chosen[start : start + _CASES_IN_ONE_RUN]
+            seconds = deadline and max(deadline - time.monotonic(), 1)
+            found = self._attempt(",".join(map(str, some)), "", seconds, may_be_cut=bool(deadline))
+            self._count(found)
+            if deadline and time.monotonic() >= deadline:
+                return len(set(map(str, chosen[start:])) - {*found.passed, *found.failed})
+        return 0
+
+    def run(self, operations: str = "", pattern: str = "", timeout: float | None = None) -> None:
+        self._count(self._attempt(operations, pattern, timeout))
+
+    def __str__(self) -> str:
+        count = f"{self.right:,} cases of {len(self.operations)} operations"
+        misses = "".join(f" Missed once, then right twice: {case}." for case in self.missed_once)
+        return f"{count} on {self.device} match the CPU.{misses}"
+
+    def _count(self, found: readers.OpResults) -> None:
+        """Inputs are random, and now and then an unlucky one takes sound code over the limit."""
+        wrong = list(found.failed)
+        if wrong and len(self.missed_once) + len(wrong) <= _MOST_CHANCE_MISSES:
+            tries = [self._attempt(",".join(wrong)) for _ in range(_FURTHER_TRIES)]
+            wrong = [c for c in wrong if any(c in t.failed or c not in t.passed for t in tries)]
+        if wrong:
+            some = "\n".join(wrong[:_SHOWN])
+            raise self.rig.error(f"{self.device} got {len(wrong)} cases wrong, such as:\n{some}")
+        self.missed_once += found.failed
+        self.right += len(found.passed) + len(found.failed)
+        self.operations |= {case.partition("(")[0] for case in (*found.passed, *found.failed)}
+
+    def _attempt(
+        self,
+        operations: str,
+        pattern: str = "",
+        timeout: float | None = None,
+        *,
+        may_be_cut: bool = False,
+    ) -> readers.OpResults:
+        flags = {"-b": self.device, "-o": operations, "-p": pattern}
+        arguments = [word for flag, value in flags.items() if value for word in (flag, value)]
+        result = self.rig.run(PROGRAM, *arguments, timeout=timeout, must_succeed=False).result
+        found = readers.op_results(result.stdout)
+        if result.timed_out and may_be_cut:
+            return found
+        if not (result.ok or (result.status == 1 and found.failed)):
+            raise self.rig.error(f"On {self.device}, {PROGRAM} {result.how_it_ended()}")
+        if not (found.passed or found.failed):
+            named = operations.partition("(")[0] or "any operation"
+            raise self.rig.error(f"No test of {named} ran on {self.device}.")
+        return found

@@ -36,7 +36,7 @@ def _rungs(rig: Rig, own: Path | None) -> Iterator[Check]:
     if own:
         _require_room(rig, own)
     rungs: dict[str, Callable[[], Check]] = {
-        DEVICES: lambda: _offloads(rig),
+        DEVICES: lambda: offloads(rig),
         backend_ops.NAME: lambda: backend_ops.check(rig),
         agreement.NAME: lambda: agreement.check(rig, model=own),
         speed.NAME: lambda: speed.check(rig, own or models.for_speed()),
@@ -67,9 +67,9 @@ def _rungs(rig: Rig, own: Path | None) -> Iterator[Check]:
         yield skipped("gpu", "It ran on a GPU, but its output was not compared with the CPU's.")
 
 
-def _offloads(rig: Rig) -> Check:
+def offloads(rig: Rig, tokens: int = 32) -> Check:
     lines = []
-    brief = Workload(prompt=32, generate=0, repetitions=1)
+    brief = Workload(prompt=tokens, generate=0, repetitions=1)
     for device in rig.devices:
         alone = RunSettings(devices=(device.name,))
         run = bench.measure(rig, models.tiny(), alone, brief, record=False).run

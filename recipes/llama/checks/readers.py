@@ -45,7 +45,7 @@ class Device:
 
 @dataclass(frozen=True)
 class OpResults:
-    passed: int
+    passed: tuple[str, ...]
     failed: tuple[str, ...]
     unsupported: int
 
@@ -82,7 +82,7 @@ def has_experts(log: str) -> bool:
 
 def op_results(output: str) -> OpResults:
     """test-backend-ops's cases, from its log or CSV. It prints a closing OK even for none."""
-    passed, unsupported, failed = 0, 0, []
+    passed, unsupported, failed = [], 0, []
     case = None
     for line in map(str.strip, without_colour(output).splitlines()):
         if row := _CSV_CASE.match(line):
@@ -96,13 +96,13 @@ def op_results(output: str) -> OpResults:
         if line.endswith("FAIL"):
             failed.append(case)
         elif line.endswith("OK"):
-            passed += 1
+            passed.append(case)
         elif "not supported" in line:
             unsupported += 1
         else:
             continue
         case = None
-    return OpResults(passed, tuple(failed), unsupported)
+    return OpResults(tuple(passed), tuple(failed), unsupported)
 
 
 def _json_rows(output: str) -> Iterator[BenchRow]:

@@ -1,0 +1,127 @@
+"""Running a recipe's checks on virtual cards. Nothing that they find is proof on a GPU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from buildkit import emulator
+from buildkit.emulator.machine import VirtualMachine, why_not
+from buildkit.engine import recipes, virtual
+from buildkit.errors import BuildkitError
+from buildkit.gpu import targets as gpu_targets
+from buildkit.machines import cards
+from buildkit.machines.virtual import is_virtual
+from buildkit.recipe import Recipe
+from buildkit.support import home, progress
+from buildkit.toolchain.prepare import prepare
+from buildkit.validate import code, verdicts
+from buildkit.validate.emulation import Emulation
+from buildkit.validate.model import Check, RunError, Subject, Validation, failed, skipped
+
+_NAME = "virtual-card"
+_SECONDS_FOR_A_LARGE_KERNEL = 3600
+
+
+def in_full(subject: Subject, found: Validation, *, only_its_cards: bool) -> Validation:
+    """What was found, with the checks that the user asked for. A mismatch is a failure.
+
+    `only_its_cards` leaves out the targets that the subject's machine has no card of.
+    """
+    recipe, targets = recipes.find(subject.manifest.recipe), subject.manifest.targets
+    if only_its_cards:
+        here = {gpu.arch for gpu in cards.fitting(subject.runner, targets)}
+        targets = [target for target in targets if gpu_targets.base(target) in here]
+    absent = skipped(_NAME, f"No virtual {' or '.join(subject.manifest.targets)} is here.")
+    checks = tuple(_checks(recipe, subject, targets, brief=False)) if targets else (absent,)
+    found = replace(found, on_virtual_cards=checks).requiring_emulation()
+    if not any(check.name == "files" and check.status == "failed" for check in found.checks):
+        _record(recipe, subject, found)  # a damaged copy says nothing of the original
+    return found
+
+
+def briefly(subject: Subject, found: Validation) -> Validation:
+    """What a build's checks found, with the short form if they met no card. It runs only once.
+
+    Nobody asked for it, so it installs no toolchain, and whatever goes wrong fails no build.
+    """
+    recipe, targets = recipes.find(subject.manifest.recipe), subject.manifest.targets
+    if found.verdict != "not-run-on-gpu" or not recipe.emulated:
+        return found
+    earlier = verdicts.last(subject.manifest.key)
+    if earlier and earlier.emulated_by == _digest(recipe):
+        found = replace(found, on_virtual_cards=earlier.validation.on_virtual_cards)
+    elif is_virtual(subject.runner) or not cards.fitting(subject.runner, targets):
+        try:
+            checks = tuple(_checks(recipe, subject, targets, brief=True))
+        except BuildkitError as error:
+            checks = (skipped(_NAME, f"{error.cause} {error.next_step}"),)
+        found = replace(found, on_virtual_cards=checks)
+        _record(recipe, subject, found)
+    if found.emulated == "failed":
+        progress.warn(
+            "THIS BUILD FAILED ON A VIRTUAL CARD. Either it computes wrongly or the emulator "
+            "does. Run `buildkit validate` on the real card before you rely on it."
+        )
+    return found
+
+
+def _record(recipe: Recipe, subject: Subject, found: Validation) -> None:
+    """A verdict that was reached on a real card stays as it is."""
+    key = subject.manifest.key
+    if found.emulated == "skipped" or not (record := verdicts.last(key)):
+        return
+    if record.validation.on_gpu:
+        found = replace(record.validation, on_virtual_cards=found.on_virtual_cards)
+    elif found.verdict == "failed":
+        record = replace(record, circumstances=None)
+    verdicts.keep(key, replace(record, validation=found, emulated_by=_digest(recipe)))
+
+
+def _digest(recipe: Recipe) -> str:
+    return code.digest(recipe.emulated, Path(emulator.__file__).parent)
+
+
+def _checks(
+    recipe: Recipe, subject: Subject, targets: Sequence[str], *, brief: bool
+) -> Iterator[Check]:
+    if not recipe.emulated:
+        yield skipped(_NAME, f"{recipe.name} has no check that runs on a virtual card.")
+        return
+    yield from (skipped(f"{t}/{_NAME}", reason) for t in targets if (reason := why_not(t)))
+    processors = sorted({gpu_targets.base(target) for target in targets if not why_not(target)})
+    if not processors:
+        return
+    built_with = (subject.manifest.toolchain or {}).get("name")
+    toolchain = virtual.installed_toolchain(built_with)
+    if brief and not toolchain:
+        advice = "`buildkit validate --emulate` installs one."
+        yield skipped(_NAME, f"It is compiled by a toolchain, and none is here. {advice}")
+        return
+    rocm = prepare(toolchain or virtual.toolchain(), ())
+    log = home.folder("logs") / f"emulated-{subject.manifest.key}.log"
+    log.write_bytes(b"")
+    for processor in processors:
+        emulation = Emulation(processor, brief, rocm)
+        on_card = _on_a_card(subject, processor, brief)
+        on_card.runner.log = log
+        with progress.step(f"Checking on a virtual {processor}"):
+            for check in _run(recipe, on_card, emulation):
+                where = f"\nFull log: {log}" if check.status == "failed" else ""
+                yield Check(f"{processor}/{check.name}", check.status, check.detail + where)
+
+
+def _on_a_card(subject: Subject, processor: str, brief: bool) -> Subject:
+    settings = replace(subject.settings, all_ops=subject.settings.all_ops and not brief, model=None)
+    # Before the whole program runs out of time, so that a kernel that hangs is named.
+    seconds = _SECONDS_FOR_A_LARGE_KERNEL if settings.all_ops else settings.time_limit / 2
+    runner = virtual.runner(replace(VirtualMachine.of([processor]), kernel_seconds=seconds))
+    options = {} if subject.runner.destination else subject.options  # those name its files
+    return Subject(subject.folder, subject.manifest, runner, runner.host().gpus, options, settings)
+
+
+def _run(recipe: Recipe, subject: Subject, emulation: Emulation) -> Iterator[Check]:
+    try:
+        for checker in recipe.emulated:
+            yield from checker(subject, emulation)
+    except RunError as error:
+        yield failed("run", error.cause)

@@ -1,0 +1,32 @@
+"""The checks on a virtual card: the real card's, cut to what an interpreter does in seconds."""
+
+from collections.abc import Callable, Iterator
+
+from buildkit.validate import static
+from buildkit.validate.emulation import Emulation
+from buildkit.validate.model import Check, RunError, Subject, failed, skipped
+
+from . import agreement, backend_ops, climb, models, server
+from .rig import opened
+
+
+def checks(subject: Subject, emulation: Emulation) -> Iterator[Check]:
+    if static.lacks_runtime(subject):
+        yield skipped(climb.DEVICES, "Built with --runtime system, and no ROCm here fits it.")
+        return
+    name = climb.DEVICES
+    try:
+        with opened(subject) as rig:
+            steps: dict[str, Callable[[], Check]] = {
+                climb.DEVICES: lambda: climb.offloads(rig, tokens=2),
+                backend_ops.NAME: lambda: backend_ops.check_emulated(rig, brief=emulation.brief),
+                agreement.NAME: lambda: agreement.check_emulated(rig, brief=emulation.brief),
+            }
+            if not emulation.brief:
+                steps[server.NAME] = lambda: server.check(rig, models.tiny())
+            for name in steps:
+                yield (check := steps[name]())
+                if check.status == "failed":
+                    return
+    except RunError as error:
+        yield failed(name, error.cause)
