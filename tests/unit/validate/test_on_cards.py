@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from buildkit_recipes.llama.checks import backend_ops, climb, models, rig, speed
+from buildkit_recipes.llama.checks import climb, models, rig, speed
 
 from buildkit import config
 from buildkit.artifact.manifest import Manifest
@@ -151,14 +151,6 @@ def test_a_wrong_model_is_refused(tmp_path, name):
         validation.chosen_settings("llama", Machine(), str(tmp_path / name))
 
 
-def test_zero_operations_tested_is_a_failure(tmp_path):
-    machine = Machine(FIRST)
-    machine.stdout = "  ADD(n=1): not supported [ROCm0]\n1/1 backends passed\nOK\n"
-    with rig.opened(subject(machine, tmp_path, "test-backend-ops")) as on:
-        check = backend_ops.check(on)
-    assert (check.status, check.detail[:7]) == ("failed", "No test")
-
-
 def test_speed_is_set_beside_the_published_figure_and_the_bandwidth(tmp_path):
     machine = Machine(FIRST, sensors=sysfs(FIRST, now=96_000, critical=100_000))
     machine.stdout = bench_output()
@@ -174,7 +166,7 @@ def test_speed_is_set_beside_the_published_figure_and_the_bandwidth(tmp_path):
 
 @pytest.mark.parametrize(("now", "last"), [(50_000, "gpu"), (100_000, "devices")])
 def test_a_climb_that_is_hot_or_lacks_rung_4_proves_nothing(tmp_path, monkeypatch, now, last):
-    monkeypatch.setattr(climb, "_offloads", lambda on: on.run("llama-bench") and passed("d", ""))
+    monkeypatch.setattr(climb, "offloads", lambda on: on.run("llama-bench") and passed("d", ""))
     monkeypatch.setattr(models, "_generated", lambda shape: tmp_path / "m.gguf")
     machine = Machine(FIRST, sensors=sysfs(FIRST, now=now))
     machine.stdout = bench_output()

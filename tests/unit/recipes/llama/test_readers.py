@@ -55,6 +55,11 @@ SAMPLES = {
 }
 
 
+def counted(output):
+    found = readers.op_results(output)
+    return len(found.passed), found.failed, found.unsupported
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_real_benchmarks(samples, name):
     rows = readers.bench_rows((samples / name).read_text())
@@ -81,9 +86,9 @@ def test_real_devices_and_operations(samples):
     ]
     for name in ("bench-gpu.stderr", "bench-gpu-hidden.stderr"):
         assert readers.devices(text(name)) == readers.bench_rows(text(name)) == []
-    assert readers.op_results(text("backend-ops-gpu.txt")) == readers.OpResults(24, (), 0)
-    assert readers.op_results(text("backend-ops-gpu.csv")) == readers.OpResults(24, (), 0)
-    assert readers.op_results(text("backend-ops-gpu-hidden.txt")) == readers.OpResults(0, (), 0)
+    assert counted(text("backend-ops-gpu.txt")) == (24, (), 0)
+    assert counted(text("backend-ops-gpu.csv")) == (24, (), 0)
+    assert counted(text("backend-ops-gpu-hidden.txt")) == (0, (), 0)
 
 
 def test_a_table():
@@ -94,7 +99,7 @@ def test_a_table():
 
 
 def test_cases_are_counted_and_summaries_are_not():
-    assert readers.op_results(OPS) == readers.OpResults(2, ("MUL(type=f32)",), 1)
+    assert counted(OPS) == (2, ("MUL(type=f32)",), 1)
 
 
 def test_cases_in_csv():
@@ -102,7 +107,7 @@ def test_cases_in_csv():
         '"ROCm0","ADD","n=1","test","0","not supported",""',
         '"ROCm0","MUL","n=2","test","1","x",""',
     )
-    assert readers.op_results("\n".join(lines)) == readers.OpResults(0, ("MUL(n=2)",), 1)
+    assert counted("\n".join(lines)) == (0, ("MUL(n=2)",), 1)
 
 
 def test_only_a_buffer_proves_that_layers_were_offloaded():
@@ -125,7 +130,7 @@ def test_output_cut_short_gives_its_whole_rows(length, indent):
 def test_damaged_output_never_raises(text, at, junk):
     damaged = text[:at] + junk + text[at + 3 :]
     assert all(min(row.samples) > 0 for row in readers.bench_rows(damaged))
-    assert readers.op_results(damaged).passed <= damaged.count("OK")
+    assert len(readers.op_results(damaged).passed) <= damaged.count("OK")
     assert readers.devices(damaged) == []
     assert answer_in(damaged.encode()) == ""
 
