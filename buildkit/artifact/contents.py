@@ -19,7 +19,7 @@ Contents = dict[str, Fingerprint]
 
 
 def describe(folder: Path) -> Contents:
-    return {str(path.relative_to(folder)): _describe(path) for path in files.walk(folder)}
+    return {str(path.relative_to(folder)): fingerprint(path) for path in files.walk(folder)}
 
 
 def differences(folder: Path, contents: Contents, *, quick: bool = False) -> list[str]:
@@ -29,14 +29,14 @@ def differences(folder: Path, contents: Contents, *, quick: bool = False) -> lis
         path = folder / name
         try:
             same_size = path.lstat().st_size == expected["size"]
-            if not (same_size and (quick or _describe(path) == expected)):
+            if not (same_size and (quick or fingerprint(path) == expected)):
                 found.append(f"{name} has changed")
         except OSError:
             found.append(f"{name} is missing")
     return found
 
 
-def _describe(path: Path) -> Fingerprint:
+def fingerprint(path: Path) -> Fingerprint:
     status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
         return {"size": status.st_size, "link": str(path.readlink())}

@@ -9,14 +9,17 @@ import json
 import signal
 import sys
 from importlib import import_module
-from typing import Annotated
+from itertools import takewhile
+from typing import Annotated, Any
 
 import typer
+from typer.main import get_command
+from typer.models import TyperPath
 
 from buildkit.cli import commands
 from buildkit.cli.terminal import Terminal
-from buildkit.errors import BuildkitError, StoreError
-from buildkit.support import progress
+from buildkit.errors import BuildkitError, InputError, StoreError
+from buildkit.support import paths, progress
 
 
 def _show_version(wanted: bool) -> None:
@@ -59,11 +62,37 @@ def main() -> None:
         if signal.getsignal(stop) is not signal.SIG_IGN:  # as under nohup
             signal.signal(stop, lambda number, frame: sys.exit(128 + number))
     try:
-        make_app(next(iter(sys.argv[1:]), None))(prog_name="buildkit")
+        command = get_command(make_app(next(iter(sys.argv[1:]), None)))
+        _read_paths_as_typed(command)
+        sys.exit(command.main(prog_name="buildkit", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail_in_usage(error)
+    except typer.Abort:
+        sys.exit("Aborted.")
     except BuildkitError as error:
         _fail(error)
     except OSError as error:
         _fail(_explained(error))
+
+
+class _TypedPath(TyperPath):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return str(paths.typed(value))
+
+
+def _read_paths_as_typed(command: Any) -> None:
+    """Every argument that is declared as a `Path`, so that no command can forget it."""
+    for parameter in command.params:
+        if isinstance(parameter.type, TyperPath):
+            parameter.type = _TypedPath()
+    for subcommand in getattr(command, "commands", {}).values():
+        _read_paths_as_typed(subcommand)
+
+
+def _fail_in_usage(error: Any) -> None:
+    error.show()
+    called = error.ctx.command_path if getattr(error, "ctx", None) else "buildkit"
+    _end(InputError(error.format_message(), f"See `{called} --help`."))
 
 
 def _explained(error: OSError) -> StoreError:
@@ -90,7 +119,11 @@ def _fail(error: BuildkitError) -> None:
 
         if findings := explain.explain_file(error.log):
             progress.note(f"\n{explain.for_people(findings)}")
-    if "--json" in sys.argv:
+    _end(error)
+
+
+def _end(error: BuildkitError) -> None:
+    if "--json" in takewhile("--".__ne__, sys.argv):  # what follows is another program's
         details = {"kind": error.kind, "cause": error.cause, "next_step": error.next_step}
         print(json.dumps({"error": details | {"log": error.log}}, indent=2, default=str))
     sys.exit(error.exit_code)

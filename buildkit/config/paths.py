@@ -1,13 +1,18 @@
 """Paths that are written in the config file."""
 
-import os
 from pathlib import Path
 
 from buildkit.config.load import find
+from buildkit.support import paths
 
 
 def from_config(written: str) -> Path:
     """A relative path starts at the config file, so it means the same from any folder."""
     config_file = find()
     start = config_file.absolute().parent if config_file else Path.cwd()
-    return start / os.path.expanduser(written)  # noqa: PTH111 (it never raises)
+    return paths.typed(written if written.startswith("~") else start / written).absolute()
+
+
+def name_or_path(written: str | None) -> str | None:
+    """For a key that takes either, such as `toolchain`. Only a path has a slash."""
+    return str(from_config(written)) if written and "/" in written else written

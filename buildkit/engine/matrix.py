@@ -6,7 +6,7 @@ from itertools import product
 
 from buildkit import config
 from buildkit.config.fleet import Matrix
-from buildkit.config.paths import from_config
+from buildkit.config.paths import from_config, name_or_path
 from buildkit.errors import InputError
 from buildkit.request import Request, parse_defines
 
@@ -33,7 +33,7 @@ def expanded(table: Matrix) -> Iterator[Request]:
             source=_source(table.source),
             ref=ref,
             patches=tuple(map(from_config, table.patches)),
-            toolchain=table.toolchain,
+            toolchain=name_or_path(table.toolchain),
             defines=defines,
             plain=table.plain,
             wheels=table.wheels,

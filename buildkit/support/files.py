@@ -4,15 +4,18 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import stat
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from buildkit.errors import InputError, StoreError
+
+_DRAFT = re.compile(r"\..+\.(\d{1,7})-\d{6,}\.draft")
 
 
 def sha256(path: Path) -> str:
@@ -58,6 +61,34 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         remove(draft)
+
+
+@contextmanager
+def unseen_until_whole(path: Path) -> Iterator[IO[bytes]]:
+    """Write a new file that gets its name only at the end, so that `kill -9` leaves nothing."""
+    try:
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except OSError:  # NFS and FAT have no such files
+        with path.open("xb") as sink:
+            yield sink
+        return
+    with os.fdopen(descriptor, "wb") as sink:
+        yield sink
+        sink.flush()
+        # Only with a `src_dir_fd` does Python ask the kernel to follow the link.
+        os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+
+
+def is_draft(path: Path) -> bool:
+    return bool(_DRAFT.fullmatch(path.name))
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove what `atomically` left in a folder for processes that were killed."""
+    with suppress(OSError):
+        for name in os.listdir(folder):  # noqa: PTH208 (an index has thousands)
+            if (draft := _DRAFT.fullmatch(name)) and not Path("/proc", draft[1]).exists():
+                remove(folder / name)
 
 
 def require_writable(folder: Path) -> None:

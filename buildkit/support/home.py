@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.support import progress
+from buildkit.support import paths, progress
 
 
 def root() -> Path:
     if chosen := os.environ.get("BUILDKIT_HOME"):
-        path = Path(chosen).expanduser().resolve()
+        path = paths.real(paths.typed(chosen))
     else:
         from platformdirs import user_data_path
 

@@ -29,7 +29,8 @@ def recall(question: object) -> Any:
 
 
 def keep(question: object, answer: object) -> None:
-    files.write_json(_path(question), answer)
+    with suppress(OSError):  # the home may be read-only
+        files.write_json(_path(question), answer)
 
 
 def remembered(question: object, work_out: Callable[[], Answer]) -> Answer:
