@@ -8,7 +8,7 @@ from typing import Any
 
 from buildkit.config.schema import FORMAT, Settings
 from buildkit.errors import InputError, did_you_mean
-from buildkit.support import home, text
+from buildkit.support import home, paths, text
 
 FILE_NAME = "buildkit.toml"
 _FROM_ENVIRONMENT = (
@@ -26,7 +26,7 @@ _FROM_ENVIRONMENT = (
 def find() -> Path | None:
     """`BUILDKIT_CONFIG`, else the file in the current folder, else the one in the home."""
     if named := os.environ.get("BUILDKIT_CONFIG"):
-        return Path(named).expanduser()
+        return paths.typed(named)
     candidates = (Path(FILE_NAME).absolute(), home.root() / FILE_NAME)
     return next((path for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113
 
@@ -39,7 +39,7 @@ def load() -> Settings:
         variable = f"BUILDKIT_{key.upper()}"
         if value := os.environ.get(variable):
             values[key], origins[key] = value, variable
-    return _validated(values, origins) if values else Settings()
+    return validated(values, origins) if values else Settings()
 
 
 def parse(content: str, origin: str) -> dict[str, Any]:
@@ -60,8 +60,13 @@ def parse(content: str, origin: str) -> dict[str, Any]:
     return respelt
 
 
+def spelt(written: str) -> str:
+    """`debian_mirror` for `Debian-Mirror`."""
+    return written.lower().replace("-", "_")
+
+
 def _respelt(value: Any, kind: Any, origin: str, where: tuple[str, ...]) -> Any:
-    """Accept `Debian-Mirror` for `debian_mirror`, and refuse a key that the schema lacks."""
+    """Accept any spelling of a key, and refuse one that the schema lacks."""
     arguments = typing.get_args(kind)
     if isinstance(value, list) and typing.get_origin(kind) is tuple:
         return [_respelt(item, arguments[0], origin, where) for item in value]
@@ -74,7 +79,7 @@ def _respelt(value: Any, kind: Any, origin: str, where: tuple[str, ...]) -> Any:
     known = typing.get_type_hints(kind)
     table = {}
     for written, item in value.items():
-        key = written.lower().replace("-", "_")
+        key = spelt(written)
         name = ".".join((*where, written))
         if key not in known:
             raise InputError(f"{origin} has an unknown key: {name}.", did_you_mean(key, known))
@@ -84,7 +89,7 @@ def _respelt(value: Any, kind: Any, origin: str, where: tuple[str, ...]) -> Any:
     return table
 
 
-def _validated(values: dict[str, Any], origins: dict[str, str]) -> Settings:
+def validated(values: dict[str, Any], origins: dict[str, str]) -> Settings:
     from pydantic import TypeAdapter, ValidationError
 
     try:
@@ -92,7 +97,9 @@ def _validated(values: dict[str, Any], origins: dict[str, str]) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"] if part != "str")
+        # A whole table may hold secrets, and the message names its key.
+        shown = "" if isinstance(first["input"], dict) else f": {first['input']!r}"
         raise InputError(
-            f"{origins[str(first['loc'][0])]} has a wrong value for {key}: {first['input']!r}.",
+            f"{origins[str(first['loc'][0])]} has a wrong value for {key}{shown}.",
             f"{first['msg']}.",
         ) from error
