@@ -18,11 +18,11 @@ _NO_GPU = (
 )
 
 
-def detect(capture: Path | None = None) -> Host:
+def detect(capture: Path | None = None, variables: Mapping[str, str] | None = None) -> Host:
     """This machine's GPUs, or those in a saved output of rocminfo, which is taken as printed."""
     if capture:
         return _from_capture(capture)
-    return conclude(_run_rocminfo(), kfd.read_gpus(), os.environ)
+    return conclude(_run_rocminfo(), kfd.read_gpus(), {**os.environ, **(variables or {})})
 
 
 def conclude(output: str, in_kfd: Sequence[Gpu], environment: Mapping[str, str]) -> Host:

@@ -1,8 +1,9 @@
 """This machine."""
 
 import os
+import socket as sockets
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -10,24 +11,27 @@ from pathlib import Path
 from buildkit.gpu import kfd
 from buildkit.gpu.detect import detect
 from buildkit.gpu.model import Host
+from buildkit.machines import shell
 from buildkit.machines.runner import INHERITED, Runner
 from buildkit.support import process
 from buildkit.support.process import Watch
 
 
 class LocalRunner(Runner):
-    def __init__(self, log: Path | None = None) -> None:
+    def __init__(self, log: Path | None = None, variables: Mapping[str, str] | None = None) -> None:
+        """`variables` go on top of the inherited ones."""
         self.log = log
+        self._given = dict(variables or {})
 
     def host(self) -> Host:
-        return detect()
+        return detect(variables=self._given)
 
     def state(self) -> object:
         """Without waiting for rocminfo: every cached build asks."""
         return [None, [asdict(gpu) for gpu in kfd.read_gpus()], self.variables()]
 
     def variables(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in INHERITED if name in os.environ}
+        return {name: os.environ[name] for name in INHERITED if name in os.environ} | self._given
 
     def place(self, path: Path, *beside: Path) -> Path:
         return path.absolute()
@@ -46,6 +50,22 @@ class LocalRunner(Runner):
 
     def run_hook(self, command: process.Command, *, timeout: float) -> process.Result:
         return process.run(command, log=self.log, timeout=timeout)
+
+    def script(
+        self,
+        script: str,
+        data: Iterable[bytes] = (),
+        *,
+        timeout: float,
+        watch: Watch | None = None,
+        on_line: Callable[[str], None] | None = None,
+    ) -> process.Result:
+        with shell.fed(script, data) as (line, stdin):
+            command = ["/bin/sh", "-c", line]
+            return process.run(command, timeout=timeout, stdin=stdin, watch=watch, on_line=on_line)
+
+    def connect(self, address: str, port: int) -> sockets.socket:
+        return sockets.create_connection((address, port))
 
     def read(self, patterns: Sequence[str]) -> dict[str, str]:
         found = {}

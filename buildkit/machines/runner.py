@@ -1,8 +1,9 @@
 """Where checks run: on this machine, or on another over ssh."""
 
 import os
+import socket as sockets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
@@ -66,6 +67,18 @@ class Runner(ABC):
         """Run a command of the user's, in the user's own environment."""
 
     @abstractmethod
+    def script(
+        self,
+        script: str,
+        data: Iterable[bytes] = (),
+        *,
+        timeout: float,
+        watch: Watch | None = None,
+        on_line: Callable[[str], None] | None = None,
+    ) -> process.Result:
+        """Run a script for `sh` in the user's environment, unlogged, with `data` as its input."""
+
+    @abstractmethod
     def read(self, patterns: Sequence[str]) -> dict[str, str]:
         """The small, readable files that match absolute patterns with `*`: their texts by path."""
 
@@ -80,6 +93,14 @@ class Runner(ABC):
     @abstractmethod
     def reach(self, socket: Path) -> AbstractContextManager[Path]:
         """The path on this machine of a Unix socket there, which need not exist yet."""
+
+    @abstractmethod
+    def connect(self, address: str, port: int) -> AbstractContextManager[sockets.socket]:
+        """A connection made from there. A refusal is an `OSError`, or an end without data."""
+
+    def host_name(self) -> str:
+        """What the network calls it, which an alias in the user's ssh config may not be."""
+        return self.name
 
     @property
     def name(self) -> str:

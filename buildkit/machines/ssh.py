@@ -10,21 +10,20 @@ import re
 import shlex
 import shutil
 import signal
+import socket as sockets
 import tempfile
-import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import IO
 
 from buildkit.errors import InputError, RemoteError
 from buildkit.gpu import detect, kfd, rocminfo
 from buildkit.gpu.model import Host
-from buildkit.machines import shipping
+from buildkit.machines import shell, shipping
 from buildkit.machines.runner import INHERITED, Runner
 from buildkit.support import process
 from buildkit.support.process import Watch
@@ -37,7 +36,6 @@ _OPTIONS = (
     "ServerAliveInterval=10",
 )
 _SECONDS_TO_NOTICE_A_DROP = 60
-_SECONDS_FOR_SMALL_JOBS = 120
 _SECONDS_TO_KILL = 5
 # Login scripts and banners print things too, and ssh's exit status can be its own or ours.
 _BEGIN, _END = "<buildkit>\n", "</buildkit>"
@@ -65,13 +63,14 @@ command -v rocminfo >/dev/null && timeout 20 rocminfo 2>&1
 class SshRunner(Runner):
     destination: str
 
-    def __init__(self, destination: str) -> None:
+    def __init__(self, destination: str, variables: Mapping[str, str] | None = None) -> None:
         if not re.fullmatch(r"[\w\[][\w.:@%/+\[\]-]*", destination) or "@-" in destination:
             raise InputError(
                 f"{destination!r} is not an ssh destination.",
                 "Write user@host, ssh://user@host:port, or a Host from your ssh config.",
             )
         self.destination = destination
+        self._given = dict(variables or {})
         self._placed: dict[tuple[Path, ...], Path] = {}
         self._sockets = Path(tempfile.mkdtemp(prefix="buildkit-", dir="/tmp"))
         weakref.finalize(self, shutil.rmtree, self._sockets, ignore_errors=True)
@@ -138,18 +137,31 @@ class SshRunner(Runner):
             finally:
                 here.unlink(missing_ok=True)
 
+    @contextmanager
+    def connect(self, address: str, port: int) -> Iterator[sockets.socket]:
+        ours, theirs = sockets.socketpair()
+        command = self._ssh(*self._shared, "-q", "-W", f"[{address}]:{port}")
+        with ours, ExitStack() as stack:
+            with theirs, theirs.makefile("wb") as end:
+                stack.enter_context(process.started(command, stdin=end, output=end))
+            yield ours
+
+    def host_name(self) -> str:
+        printed = process.run(self._ssh("-G"), timeout=shell.SECONDS_FOR_SMALL_JOBS).stdout
+        return found[1] if (found := re.search(r"^hostname (.+)", printed, re.M)) else self.name
+
     @cached_property
     def _variables(self) -> dict[str, str]:
         each = (f"""[ -z "${{{n}+set}}" ] || printf '%s\\0' "{n}=${n}"\n""" for n in INHERITED)
         pairs = (pair.partition("=") for pair in self._must("".join(each)).split("\0") if pair)
-        return {name: value for name, _, value in pairs}
+        return {name: value for name, _, value in pairs} | self._given
 
     @cached_property
     def _host(self) -> Host:
         nodes = self.variables().get("BUILDKIT_KFD_NODES") or kfd.NODES
         found = {Path(p).parent.name: t for p, t in self.read([f"{nodes}/*/properties"]).items()}
         in_kfd = kfd.parse(found[node] for node in sorted(filter(str.isdecimal, found), key=int))
-        listing = self._script(_ROCMINFO, timeout=_SECONDS_FOR_SMALL_JOBS)
+        listing = self.script(_ROCMINFO, timeout=shell.SECONDS_FOR_SMALL_JOBS)
         cut_short = not listing.ok and rocminfo.parse(listing.stdout)
         return detect.conclude("" if cut_short else listing.stdout, in_kfd, self.variables())
 
@@ -164,7 +176,7 @@ class SshRunner(Runner):
         """The limit is kept there, so that a slow connection is never taken for a hung program."""
         limited = shlex.join(map(str, ["timeout", "-k", _SECONDS_TO_KILL, seconds, *command]))
         began = time.monotonic()
-        result = self._script(
+        result = self.script(
             script.format(command=limited), timeout=seconds + _SECONDS_TO_NOTICE_A_DROP, watch=watch
         )
         if self.log:
@@ -176,27 +188,23 @@ class SshRunner(Runner):
         return replace(result, timed_out=result.timed_out or killed)
 
     def _must(self, script: str, data: Iterable[bytes] | None = None) -> str:
-        """The output of a script that has no reason to fail. With `data`, it may take any time."""
-        limit = _SECONDS_FOR_SMALL_JOBS if data is None else float("inf")
-        result = self._script(script, data or (), timeout=limit)
-        if not result.ok:
-            raise RemoteError(
-                f"A command failed on {self.name}:\n{result.stderr.strip() or 'It did not end.'}",
-                "Check that it has coreutils, and room in the user's home and in /tmp.",
-            )
-        return result.stdout
+        return shell.output(self, script, data)
 
-    def _script(
-        self, script: str, data: Iterable[bytes] = (), *, timeout: float, watch: Watch | None = None
+    def script(
+        self,
+        script: str,
+        data: Iterable[bytes] = (),
+        *,
+        timeout: float,
+        watch: Watch | None = None,
+        on_line: Callable[[str], None] | None = None,
     ) -> process.Result:
         begin = f"printf {shlex.quote(_BEGIN)}"
-        framed = os.fsencode(f'{begin}; {begin} >&2\n(\n{script}\n)\necho "{_END} $?"')
-        # One connection serves all commands: some firewalls shut out a client that makes many.
-        shared = ("ControlMaster=auto", f"ControlPath={self._sockets}/master", "ControlPersist=15")
-        command = self._ssh(*(f"-o{each}" for each in (*shared, "ClearAllForwardings=yes")))
-        command.append(f"""sh -c 'eval "$(head -c {len(framed)})"'""")
-        with _input(framed, data) as stdin:
-            result = process.run(command, timeout=timeout, stdin=stdin, watch=watch)
+        framed = f'{begin}; {begin} >&2\n(\n{script}\n)\necho "{_END} $?"'
+        heard = on_line and _between_marks(on_line)
+        with shell.fed(framed, data) as (line, stdin):
+            command = [*self._ssh(*self._shared), f"sh -c '{line}'"]
+            result = process.run(command, timeout=timeout, stdin=stdin, watch=watch, on_line=heard)
         _, begun, stdout = result.stdout.partition(_BEGIN)
         stderr = result.stderr.partition(_BEGIN)[2]
         if ending := _ENDING.search(stdout):
@@ -213,34 +221,23 @@ class SshRunner(Runner):
             f"Check that `ssh {self.name} true` works without asking anything.",
         )
 
+    @property
+    def _shared(self) -> list[str]:
+        """One connection serves all commands: some firewalls shut out a client that makes many."""
+        shared = ("ControlMaster=auto", f"ControlPath={self._sockets}/master", "ControlPersist=15")
+        return [f"-o{each}" for each in (*shared, "ClearAllForwardings=yes")]
+
     def _ssh(self, *arguments: str) -> list[str]:
         return ["ssh", "-T", *(f"-o{each}" for each in _OPTIONS), *arguments, "--", self.name]
 
 
-@contextmanager
-def _input(script: bytes, data: Iterable[bytes]) -> Iterator[IO[bytes]]:
-    """A pipe that gives the script and the data, and then stays open."""
-    read_end, write_end = os.pipe()
-    finished = threading.Event()
-    problems: list[OSError] = []
+def _between_marks(on_line: Callable[[str], None]) -> Callable[[str], None]:
+    has_begun = False
 
-    def feed() -> None:
-        try:
-            with os.fdopen(write_end, "wb") as pipe:
-                pipe.write(script)
-                pipe.writelines(data)
-                pipe.flush()
-                finished.wait()
-        except BrokenPipeError:
-            pass  # ssh has ended, and its result says why
-        except OSError as error:
-            problems.append(error)
+    def hear(line: str) -> None:
+        nonlocal has_begun
+        if has_begun and not _ENDING.search(line):
+            on_line(line)
+        has_begun = has_begun or line.endswith(_BEGIN)
 
-    threading.Thread(target=feed, daemon=True).start()
-    try:
-        with os.fdopen(read_end, "rb") as stdin:
-            yield stdin
-    finally:
-        finished.set()
-    if problems:
-        raise problems[0]
+    return hear

@@ -1,0 +1,59 @@
+"""Giving `sh` a script and its input through a pipe, where no list of processes shows them."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from buildkit.errors import RemoteError
+from buildkit.machines.runner import Runner
+
+SECONDS_FOR_SMALL_JOBS = 120
+
+
+def output(runner: Runner, script: str, data: Iterable[bytes] | None = None) -> str:
+    """The output of a script that has no reason to fail. With `data`, it may take any time."""
+    limit = SECONDS_FOR_SMALL_JOBS if data is None else float("inf")
+    result = runner.script(f"export LC_ALL=C\n{script}", data or (), timeout=limit)
+    if not result.ok:
+        raise RemoteError(
+            f"A command failed on {runner.name}:\n{result.stderr.strip() or 'It did not end.'}",
+            "Check that it has coreutils, and room in the user's home and in /tmp.",
+        )
+    return result.stdout
+
+
+@contextmanager
+def fed(script: str, data: Iterable[bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    """A line for `sh -c` that runs the script, and the pipe to give that as its input.
+
+    The pipe carries the script and then the data, and stays open until this ends.
+    """
+    encoded = os.fsencode(script)
+    read_end, write_end = os.pipe()
+    finished = threading.Event()
+    problems: list[OSError] = []
+
+    def feed() -> None:
+        try:
+            with os.fdopen(write_end, "wb") as pipe:
+                pipe.write(encoded)
+                pipe.flush()
+                for chunk in data:
+                    pipe.write(chunk)
+                    pipe.flush()
+                finished.wait()
+        except BrokenPipeError:
+            pass  # the reader has ended, and its result says why
+        except OSError as error:
+            problems.append(error)
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        with os.fdopen(read_end, "rb") as stdin:
+            yield f'eval "$(head -c {len(encoded)})"', stdin
+    finally:
+        finished.set()
+    if problems:
+        raise problems[0]
