@@ -132,7 +132,7 @@ void DecodeMatrix(Instruction& instruction) {
   Require(!Bit(first, 15));
   for (int i = 0; i < 3; ++i) {
     Operand& source = instruction.sources[i];
-    Require(source.kind == Operand::kVector || (i == 2 && source.kind == Operand::kConstant));
+    Require(source.kind == Operand::kVector);
     if (i == 2 || Bit(second, 27 + i)) source.index += kFirstAccVgpr;
   }
   instruction.matrix = {u8(Bits(first, 10, 8)), u8(Bits(first, 14, 11)), u8(Bits(second, 31, 29))};

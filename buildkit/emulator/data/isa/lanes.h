@@ -76,11 +76,10 @@ inline Row Expand(Mask lanes) {
 
 // The lanes that are not zero.
 inline Mask Pack(const Row& row) {
-  u32 halves[2] = {};
-  for (int half = 0; half < 2; ++half) {
-    for (int i = 0; i < 32; ++i) halves[half] |= row[32 * half + i] ? 1u << i : 0;
-  }
-  return std::bit_cast<Mask>(halves);
+  using Words = u32 __attribute__((ext_vector_type(kLanes)));
+  using Flags = bool __attribute__((ext_vector_type(kLanes)));
+  const Words words = __builtin_bit_cast(Words, row);
+  return __builtin_bit_cast(Mask, __builtin_convertvector(words != 0, Flags));
 }
 
 inline void Assign(Row& __restrict to, const Row& from, Mask lanes) {

@@ -11,6 +11,12 @@ bool ModeDiffersFromHost(const Wave& wave, const Instruction& instruction, u32 i
   return (wave.mode ^ mode::kLikeHost) & instruction.mode_mask & ~ignored;
 }
 
+void WriteMask(Wave& wave, const Instruction& instruction, const Row& flags, Mask lanes) {
+  const Mask mask = Pack(flags) & lanes;
+  wave.Set(instruction.mask_result, mask);
+  if (instruction.opcode->traits & kWritesExec) wave.Set(kExec, mask);
+}
+
 void ExecuteOn(Wave& wave, const Instruction& instruction, Mask lanes) {
   if (ModeDiffersFromHost(wave, instruction, mode::kDenormals32)) {
     Stop("the floating-point mode %#x is not emulated", wave.mode);
@@ -35,37 +41,42 @@ void ExecuteOn(Wave& wave, const Instruction& instruction, Mask lanes) {
   } else if (instruction.result.kind == Operand::kVector) {
     WriteVector(wave, instruction.result, result, lanes);
   }
-  if (traits & kWritesMask) {
-    const Mask mask = Pack(result[kMaskRow]) & lanes;
-    wave.Set(instruction.mask_result, mask);
-    if (traits & kWritesExec) wave.Set(kExec, mask);
-  }
+  if (traits & kWritesMask) WriteMask(wave, instruction, result[kMaskRow], lanes);
 }
 
 void ExecuteAny(Wave& wave, const Instruction& instruction) {
   ExecuteOn(wave, instruction, wave.exec());
 }
 
-// The short way, for most instructions: no modifier, no mask. kScalars has a bit for each source
+// The short way, for the many instructions without a modifier. kScalars has a bit for each source
 // that is an SGPR or a constant.
-template <unsigned kScalars>
+template <unsigned kScalars, bool kMasks>
 void ExecutePlain(Wave& wave, const Instruction& instruction) {
   if (ModeDiffersFromHost(wave, instruction)) return ExecuteAny(wave, instruction);
-  Row buffers[3], result[2];
+  Row buffers[3][2], result[kMaskRow + 1];
   const Row* sources[3];
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
     const Operand& source = instruction.sources[i];
-    if (Bit(kScalars, i)) Broadcast(buffers[i], ReadScalar<u32>(wave, source));
-    sources[i] = Bit(kScalars, i) ? &buffers[i] : &wave.vgpr[source.index];
+    if (Bit(kScalars, i)) Spread(wave, source, buffers[i]);
+    sources[i] = Bit(kScalars, i) ? buffers[i] : &wave.vgpr[source.index];
   }
-  if (wave.exec() == kAllLanes) {
-    instruction.compute(&wave.vgpr[instruction.result.index], sources);
-  } else {
-    instruction.compute(result, sources);
-    WriteVector(wave, instruction.result, result, wave.exec());
+  const Mask lanes = wave.exec();
+  if (!kMasks && lanes == kAllLanes) {
+    return instruction.compute(&wave.vgpr[instruction.result.index], sources);
   }
+  instruction.compute(result, sources);
+  if (instruction.result.kind == Operand::kVector) {
+    WriteWhole(wave, instruction.result, result, lanes);
+  }
+  if (kMasks) WriteMask(wave, instruction, result[kMaskRow], lanes);
 }
+
+template <bool kMasks>
+constexpr Handler kPlain[] = {ExecutePlain<0, kMasks>, ExecutePlain<1, kMasks>,
+                              ExecutePlain<2, kMasks>, ExecutePlain<3, kMasks>,
+                              ExecutePlain<4, kMasks>, ExecutePlain<5, kMasks>,
+                              ExecutePlain<6, kMasks>, ExecutePlain<7, kMasks>};
 
 u32 ModeMask(Type type) {
   if (type == Type::kF32) return mode::kRound32 | mode::kDenormals32;
@@ -76,22 +87,18 @@ u32 ModeMask(Type type) {
 }  // namespace
 
 void ChooseLanewiseHandler(Instruction& instruction) {
-  constexpr Handler kPlain[] = {ExecutePlain<0>, ExecutePlain<1>, ExecutePlain<2>, ExecutePlain<3>,
-                                ExecutePlain<4>, ExecutePlain<5>, ExecutePlain<6>, ExecutePlain<7>};
   bool plain = !instruction.result.modified() && !instruction.clamp && !instruction.omod &&
-               !(instruction.opcode->traits & kWritesMask);
+               instruction.sources[3].kind == Operand::kAbsent;
   unsigned scalars = 0;
   instruction.mode_mask = ModeMask(instruction.result.type);
   for (int i = 0; i < kMaxSources; ++i) {
     const Operand& source = instruction.sources[i];
     instruction.mode_mask |= ModeMask(source.type);
     plain &= !source.modified();
-    if (source.kind == Operand::kScalar || source.kind == Operand::kConstant) {
-      plain &= source.type != Type::kMask && !Is64Bit(source.type);
-      scalars |= 1 << i;
-    }
+    if (source.kind == Operand::kScalar || source.kind == Operand::kConstant) scalars |= 1 << i;
   }
-  instruction.execute = plain ? kPlain[scalars] : ExecuteAny;
+  const Handler* handlers = instruction.opcode->traits & kWritesMask ? kPlain<true> : kPlain<false>;
+  instruction.execute = plain ? handlers[scalars] : ExecuteAny;
 }
 
 void ExecuteDpp(Wave& wave, const Instruction& instruction) {

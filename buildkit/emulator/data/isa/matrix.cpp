@@ -83,11 +83,7 @@ void Multiply(Wave& wave, const Instruction& instruction) {
   }
 
   Row d[kRegisters];
-  if (const Operand& c = instruction.sources[2]; c.kind == Operand::kVector) {
-    std::memcpy(d, &wave.vgpr[c.index], sizeof d);
-  } else {
-    for (Row& row : d) Broadcast(row, c.constant);
-  }
+  std::memcpy(d, &wave.vgpr[instruction.sources[2].index], sizeof d);
   for (int group = 0; group < kBlocks * N / 4; ++group) {
     const int block = group / (N / 4), first_row = 4 * (group % (N / 4));
     Floats sums[4] = {};

@@ -46,11 +46,8 @@ const Row* ReadVector(const Wave& wave, const Operand& operand, Row (&buffer)[2]
   const bool wide = Is64Bit(operand.type);
   if (operand.kind == Operand::kVector) {
     rows = &wave.vgpr[operand.index];
-  } else if (operand.type == Type::kMask) {
-    buffer[0] = Expand(ReadScalar<Mask>(wave, operand));
   } else {
-    Broadcast(buffer[0], ReadScalar<u32>(wave, operand));
-    if (wide) Broadcast(buffer[1], ReadScalar<u64>(wave, operand) >> 32);
+    Spread(wave, operand, buffer);
   }
   if (operand.modified()) {
     if (wide) buffer[0] = rows[0];
@@ -87,21 +84,17 @@ void FinishFloat(const Wave& wave, const Instruction& instruction, Row* result) 
 }
 
 void WriteVector(Wave& wave, const Operand& operand, const Row* result, Mask lanes) {
-  Row* destination = &wave.vgpr[operand.index];
-  if (operand.width == 32) {
-    Assign(destination[0], result[0], lanes);
-    if (Is64Bit(operand.type)) Assign(destination[1], result[1], lanes);
-    return;
-  }
+  if (operand.width == 32) return WriteWhole(wave, operand, result, lanes);
+  Row& destination = wave.vgpr[operand.index];
   const int unused = 32 - operand.width, shift = operand.shift;
   const u32 field = ~0u >> unused << shift;
   const u32 written = operand.sign_extend ? ~0u : field, kept = operand.keep_rest ? ~field : 0;
   Row merged;
   for (int l = 0; l < kLanes; ++l) {
     const u32 extended = i32(result[0][l] << unused) >> unused;
-    merged[l] = (extended << shift & written) | (destination[0][l] & kept);
+    merged[l] = (extended << shift & written) | (destination[l] & kept);
   }
-  Assign(*destination, merged, lanes);
+  Assign(destination, merged, lanes);
 }
 
 }  // namespace isa
