@@ -8,6 +8,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <vector>
 
 #include "clock.h"
 
@@ -15,14 +16,20 @@ namespace driver {
 
 class Activity {
  public:
+  // Wakes those whose condition now holds. So any thread may come to test a condition.
   void Notify();
   // Returns whether the condition came to hold before the deadline.
   bool Await(const std::function<bool()>& condition,
              Clock::time_point deadline = Clock::time_point::max());
 
  private:
+  struct Sleeper {
+    const std::function<bool()>& condition;
+    std::condition_variable alarm{};
+  };
+
   std::mutex mutex_;
-  std::condition_variable happened_;
+  std::vector<Sleeper*> sleepers_;
   Clock::time_point last_ = Clock::now();
 };
 

@@ -32,8 +32,9 @@ int Events::Create(kfd::CreateEvent& request) {
 
 int Events::Destroy(const kfd::EventId& request) {
   const std::lock_guard lock(mutex_);
-  if (!events_.erase(request.event_id)) return -EINVAL;
-  changed_.notify_all();
+  const auto found = events_.extract(request.event_id);
+  if (!found) return -EINVAL;
+  for (auto* waiter : found.mapped().waiters) waiter->notify_one();
   return 0;
 }
 
@@ -43,9 +44,9 @@ int Events::Set(const kfd::EventId& request) {
   const auto found = events_.find(request.event_id);
   if (found == events_.end()) return -EINVAL;
   Event& event = found->second;
-  event.is_set = !event.auto_reset || event.waiters == 0;
+  event.is_set = !event.auto_reset || event.waiters.empty();
   ++event.age;
-  if (event.waiters) changed_.notify_all();
+  for (auto* waiter : event.waiters) waiter->notify_one();
   return 0;
 }
 
@@ -72,13 +73,14 @@ int Events::Wait(kfd::WaitEvents& request) {
   if (!std::ranges::all_of(wanted, [&](auto& data) { return events_.contains(data.event_id); })) {
     return -EINVAL;
   }
+  std::condition_variable changed;
   std::vector<Waiter> waiters;
   for (kfd::EventData& data : wanted) {
     Event& event = events_.at(data.event_id);
     const bool missed = event.is_signal && data.last_age && data.last_age != event.age;
     waiters.push_back({data, event.serial, event.age, event.is_set || missed});
     event.is_set = event.is_set && !event.auto_reset;
-    ++event.waiters;
+    event.waiters.push_back(&changed);
   }
 
   const auto event_of = [&](const Waiter& waiter) -> Event* {
@@ -95,9 +97,9 @@ int Events::Wait(kfd::WaitEvents& request) {
                                 : std::ranges::any_of(waiters, is_woken);
   };
   if (request.milliseconds == kfd::kWaitForever) {
-    changed_.wait(lock, is_over);
+    changed.wait(lock, is_over);
   } else {
-    changed_.wait_for(lock, std::chrono::milliseconds(request.milliseconds), is_over);
+    changed.wait_for(lock, std::chrono::milliseconds(request.milliseconds), is_over);
   }
 
   const bool complete = is_over();
@@ -108,7 +110,7 @@ int Events::Wait(kfd::WaitEvents& request) {
       status = -EIO;  // destroyed meanwhile
       continue;
     }
-    --event->waiters;
+    std::erase(event->waiters, &changed);
     if (complete && is_woken(waiter) && event->is_signal && waiter.data.last_age) {
       waiter.data.last_age = event->age;
     }

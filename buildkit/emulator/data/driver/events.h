@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "activity.h"
 #include "kfd_abi.h"
@@ -27,13 +28,12 @@ class Events {
     bool auto_reset;
     bool is_set = false;
     uint64_t age = 1;  // grows each time that it is set, so that no waiter misses one
-    unsigned waiters = 0;
+    std::vector<std::condition_variable*> waiters{};
     uint64_t serial;  // tells it from a later event with the same id
   };
 
   Activity& activity_;
   std::mutex mutex_;
-  std::condition_variable changed_;
   std::map<uint32_t, Event> events_;
   uint64_t created_ = 0;
 };
