@@ -8,9 +8,11 @@ from buildkit.context import Context as Context
 from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.sources.model import Upstream
+from buildkit.torch.installation import Diagnosis
 from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.emulation import EmulatedChecker
 from buildkit.validate.model import Checker
+from buildkit.validate.serving import Server
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,9 @@ class Recipe:
     image: Image | None = None
     emulated: tuple[EmulatedChecker, ...] = ()
     """Checks for a virtual card."""
+    diagnose: Diagnosis | None = None
+    """What `doctor --python` asks about the installed package of this name."""
+    server: Server | None = None
 
     def chosen_options(self, given: Mapping[str, str]) -> dict[str, str]:
         chosen = {name: option.default for name, option in self.options.items()}

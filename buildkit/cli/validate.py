@@ -16,7 +16,7 @@ def validate(
     artifact: Annotated[str, typer.Argument(help="A profile, a key or a build's folder.")],
     on: verdict.On = None,
     model: Annotated[
-        str | None, typer.Option(metavar="GGUF", help="Your own model. Default: a generated one.")
+        str | None, typer.Option(metavar="GGUF", help="Your own model, here or on --on's machine.")
     ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="ARTIFACT", help="Fail if slower than this build.")

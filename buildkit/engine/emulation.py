@@ -53,8 +53,8 @@ def briefly(subject: Subject, found: Validation) -> Validation:
     elif is_virtual(subject.runner) or not cards.fitting(subject.runner, targets):
         try:
             checks = tuple(_checks(recipe, subject, targets, brief=True))
-        except BuildkitError as error:
-            checks = (skipped(_NAME, f"{error.cause} {error.next_step}"),)
+        except (BuildkitError, OSError) as error:
+            checks = (skipped(_NAME, str(error)),)
         found = replace(found, on_virtual_cards=checks)
         _record(recipe, subject, found)
     if found.emulated == "failed":

@@ -1,5 +1,6 @@
 """From a request to a stored, checked build. Every command that builds comes through here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,8 @@ class Recheck:
     settings: Validate | None = None
     baseline: Path | None = None
     """The folder of the build in use, which this one must not be slower than."""
+    make_room: Callable[[], None] | None = None
+    """Frees the cards. It is called once, as late as can be, and only if a check needs them."""
 
 
 def run(
@@ -51,7 +54,12 @@ def run(
         built = (builder or Builder()).build(plan)
         if recheck:
             found = validation.validate(
-                built.path, options, runner, settings=recheck.settings, baseline=recheck.baseline
+                built.path,
+                options,
+                runner,
+                settings=recheck.settings,
+                baseline=recheck.baseline,
+                make_room=recheck.make_room,
             )
         else:
             found = validation.validate_once(plan.key, options, runner)

@@ -1,12 +1,14 @@
 """Running a recipe's checks on an artifact, and remembering the result."""
 
-from collections.abc import Iterator, Mapping
+import errno
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from buildkit import config
 from buildkit.artifact import manifest
+from buildkit.config.paths import from_config
 from buildkit.config.validation import Validate
 from buildkit.engine import emulation, naming, recipes
 from buildkit.errors import InputError
@@ -38,11 +40,18 @@ def chosen_settings(
     recipe: str, runner: Runner, model: str | None = None, all_ops: bool = False
 ) -> Validate:
     """The `[validate]` table with flags on top. A wrong `model` is refused before any work."""
-    settings = config.load().validate
+    settings = _configured()
     if model is not None:
         benchmark = recipes.find(recipe).benchmark
         settings = replace(settings, model=benchmark.model(model, runner) if benchmark else model)
     return replace(settings, all_ops=all_ops or settings.all_ops)
+
+
+def _configured() -> Validate:
+    settings = config.load().validate
+    if settings.model and not settings.model.startswith("~"):  # that may be another machine's
+        return replace(settings, model=str(from_config(settings.model)))
+    return settings
 
 
 def validate_named(
@@ -84,11 +93,13 @@ def validate(
     settings: Validate | None = None,
     baseline: Path | None = None,
     use_cards: bool = True,
+    make_room: Callable[[], None] | None = None,
 ) -> Validation:
     """Run all of an artifact's checks, and record the outcome.
 
     `settings` defaults to the `[validate]` table. With a `baseline`, the folder of the build in
-    use, the checks include the `gate`.
+    use, the checks include the `gate`. `make_room` frees the cards: it is called as late as can
+    be, and not at all for an artifact that fails without them.
     """
     runner, options = runner or LocalRunner(), options or {}
     try:
@@ -104,7 +115,15 @@ def validate(
     recipe = recipes.find(described.recipe)
     wants_cards = any(map(may_use_gpu, recipe.checks)) or bool(baseline and recipe.benchmark)
     for_real = use_cards and not is_virtual(runner)
-    with _on_cards(folder, runner, settings, claim=wants_cards and for_real) as (subject, busy):
+    claim = wants_cards and for_real
+    if claim and make_room:
+        alone = Subject(folder, described, runner, (), options, settings or _configured())
+        with progress.step("Checking the artifact without its cards"):
+            early = Validation((intact, *(c for checker in recipe.checks for c in checker(alone))))
+        if early.verdict == "failed":
+            _record(recipe, alone, early, was_busy=False)
+            return early
+    with _on_cards(folder, runner, settings, claim=claim, make_room=make_room) as (subject, busy):
         subject = replace(subject, options=options)
         if baseline:
             subject = replace(subject, baseline=beside(subject, baseline))
@@ -123,7 +142,13 @@ def validate_once(key: str, options: Mapping[str, str], runner: Runner | None = 
     earlier = verdicts.last(key)
     folder = entries.folder(key) / "files"
     if not (earlier and _is_current(earlier, folder, runner, options)):
-        validation = validate(folder, options, runner)
+        try:
+            validation = validate(folder, options, runner)
+        except OSError as error:
+            if not (earlier and error.errno in (errno.EROFS, errno.EACCES)):
+                raise
+            progress.warn(f"The checks cannot run again, so the last verdict is shown: {error}")
+            return earlier.validation
         if validation.verdict == "failed":
             return validation
     return _recorded(key)
@@ -157,10 +182,15 @@ def beside(subject: Subject, folder: Path) -> Subject:
 
 @contextmanager
 def _on_cards(
-    folder: Path, runner: Runner, settings: Validate | None, *, claim: bool = True
+    folder: Path,
+    runner: Runner,
+    settings: Validate | None,
+    *,
+    claim: bool = True,
+    make_room: Callable[[], None] | None = None,
 ) -> Iterator[tuple[Subject, tuple[str, ...]]]:
     described = manifest.require(folder)
-    settings = settings or config.load().validate
+    settings = settings or _configured()
     gpus = cards.fitting(runner, described.targets) if claim else []
     with ExitStack() as stack:
         if gpus:
@@ -169,6 +199,8 @@ def _on_cards(
         runner.log = home.folder("logs") / f"checks-{described.key}.log"
         runner.log.write_bytes(b"")  # `explain` must not find an earlier run's failure in it
         runner.place(folder)  # before the stop hook: copying can take minutes
+        if gpus and make_room:
+            make_room()
         found = stack.enter_context(cards.claimed(runner, gpus, settings))
         yield Subject(folder, described, runner, found.free, settings=settings), found.busy
 

@@ -1,6 +1,7 @@
 """Virtual machines, on which any command meets the real ROCm runtime and our stand-in driver."""
 
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +13,7 @@ from platformdirs import user_cache_path
 from buildkit.emulator import preload, sysfs
 from buildkit.emulator.machine import Card, VirtualMachine
 from buildkit.engine import virtual
+from buildkit.machines.virtual import VirtualRunner
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Machine:
     def device(self, index):
         """The folder of a card's sensors and memory counts."""
         return self.root / f"sys/class/drm/renderD{self.described.gpu(index).render_minor}/device"
+
+    def runner(self):
+        """For checks that run inside the test's own process."""
+        return VirtualRunner(self.described, self.root, library())
 
     def run(self, *command, env=None, status=0, timeout=600, **options):
         """Run a program here, and insist on its exit status unless that is None."""
@@ -59,6 +65,12 @@ def library():
     shared = os.environ.get("BUILDKIT_TEST_HOME") or str(user_cache_path("buildkit-tests"))
     with mock.patch.dict(os.environ, BUILDKIT_HOME=shared):
         return virtual.library()
+
+
+def stock(home):
+    """Spare a `ready_home` the compile, by giving its store the library."""
+    entry = library().parents[1]
+    shutil.copytree(entry, home / "store" / entry.name, dirs_exist_ok=True)
 
 
 def on_runtime(rocm, program):

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from buildkit.artifact import manifest
@@ -11,7 +11,7 @@ from buildkit.features.compare.speeds import unthrottled_if_any
 from buildkit.store import builds, entries, links
 from buildkit.validate import history, verdicts
 from buildkit.validate.history import Outcome, Speed
-from buildkit.validate.model import Check, Verdict
+from buildkit.validate.model import Check, Status, Validation, Verdict
 
 _Item = TypeVar("_Item")
 
@@ -27,6 +27,8 @@ class ReportedBuild:
     first_seen: str
     verdict: Verdict | None
     checks: Sequence[Check]
+    """Those on virtual cards come last, and their names say so."""
+    emulated: Status
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,20 @@ def _builds(speeds: Sequence[Speed], outcomes: Sequence[Outcome]) -> list[Report
 
     def described(key: str) -> ReportedBuild:
         checked = record.validation if (record := verdicts.last(key)) else last.get(key)
-        verdict, checks = (checked.verdict, checked.checks) if checked else (None, ())
+        verdict = checked.verdict if checked else None
+        checked = checked or Validation(())
+        virtual = (replace(c, name=f"emulated {c.name}") for c in checked.on_virtual_cards)
+        checks = (*checked.checks, *virtual)
         version = versions.get(key, "unknown")
         return ReportedBuild(
-            key, version, _made_of(key), roles[key], first_seen[key], verdict, checks
+            key,
+            version,
+            _made_of(key),
+            roles[key],
+            first_seen[key],
+            verdict,
+            checks,
+            checked.emulated,
         )
 
     return list(map(described, first_seen))

@@ -33,7 +33,11 @@ def render(facts: Facts) -> str:
     if not facts.sections:
         parts.append("Nothing has been measured on a GPU.")
     # The newest build, and the failures that a bug report is likely to be about.
-    telling = [b for n, b in enumerate(recent) if b.checks and (n == 0 or b.verdict == "failed")]
+    telling = [
+        b
+        for n, b in enumerate(recent)
+        if b.checks and (n == 0 or "failed" in (b.verdict, b.emulated))
+    ]
     for build in telling[:_MOST_CHECKED]:
         parts += [f"### Checks of {build.key}", "\n".join(_checks(build, clean))]
     return "\n\n".join(parts)
@@ -70,11 +74,12 @@ def _builds(builds: Sequence[ReportedBuild], clean: _Clean) -> str:
             _code(clean(build.version)),
             _code(clean(build.made_of)) or "no longer stored",
             build.verdict or "not checked",
+            build.emulated,
             ", ".join(sorted({role for role, _ in build.roles})),
         )
         for build in builds
     ]
-    return _table(("Build", "Version", "What", "Verdict", "In use"), rows)
+    return _table(("Build", "Version", "What", "Verdict", "Emulated", "In use"), rows)
 
 
 def _speeds(section: Section, machines: list[str], clean: _Clean) -> list[str]:

@@ -26,7 +26,7 @@ GROUPS = (
     ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,ARGSORT,SSM_CONV,GATED_DELTA_NET", _NOT_HUGE),
 )
 _SECONDS_FOR_ALL = 4 * 3600
-_CASES_IN_ONE_RUN = 300  # Linux takes 128 KiB in one argument
+_CASES_IN_ONE_RUN = 100  # they must fit in one argument, and a wrong one ends it all
 _MOST_CHANCE_MISSES = 3
 _FURTHER_TRIES = 2
 _SHOWN = 5

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildkit.errors import InputError
 from buildkit.features.report import facts, markdown, page, plot
 from buildkit.features.upgrade import by_hand
-from buildkit.validate import history
+from buildkit.validate import history, verdicts
 from buildkit.validate.model import Validation, failed
 from tests.support.stored import speed, stored_build
 
@@ -44,7 +43,7 @@ def test_without_history_it_says_so():
     shown = Page()
     assert not shown.all("svg")
     assert "Nothing has been measured on a GPU" in shown.text
-    assert "| not-run-on-gpu | current |" in shown.markdown
+    assert "| not-run-on-gpu | skipped | current |" in shown.markdown
 
 
 def test_dots_are_to_scale_in_the_order_of_the_builds():
@@ -102,14 +101,22 @@ def test_only_a_report_is_overwritten(tmp_path):
     for _ in range(2):
         assert page.write(facts.gather(), "", tmp_path) == tmp_path / "buildkit-report.html"
     (tmp_path / "index.html").write_text("mine")
-    with pytest.raises(InputError, match="not a report"):
-        page.write(facts.gather(), "", tmp_path / "index.html")
-    assert (tmp_path / "index.html").read_text() == "mine"
+    page.write(facts.gather(), "", tmp_path / "index.html")
+    assert [path.read_text() for path in tmp_path.glob("*.backup")] == ["mine"]
+
+
+def test_emulation_is_shown_beside_the_verdict_and_as_what_it_is():
+    key = stored_build("a")
+    found = Validation((), on_virtual_cards=(failed("gfx908/agreement", "It differs."),))
+    verdicts.keep(key, verdicts.Record(found))
+    shown = Page()
+    assert "| not-run-on-gpu | failed |" in shown.markdown
+    assert "emulated gfx908/agreement" in shown.text
 
 
 @given(st.floats(1e-3, 1e7))
 def test_any_speed_lies_within_the_axis(value):
-    build = facts.ReportedBuild(key(1), "v", "", [], "", None, [])
+    build = facts.ReportedBuild(key(1), "v", "", [], "", None, [], "skipped")
     drawn = plot.lay_out([facts.Point(build, "d", value, value, value, 1, False)])
     assert plot.TOP <= drawn.lines["d"][0].y < (plot.TOP + plot.BOTTOM) / 2
     assert 3 <= len({text for _, text in drawn.ticks}) <= 8

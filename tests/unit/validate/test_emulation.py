@@ -161,7 +161,7 @@ def test_trouble_with_the_emulator_fails_no_build_and_is_tried_again(build, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(virtual, "library", broken)
-        assert build.again(Machine()).on_virtual_cards[0].detail == "It is gone. Install it."
+        assert build.again(Machine()).on_virtual_cards[0].detail == "It is gone.\nInstall it."
         with pytest.raises(ToolchainError):
             validate(build, emulate=True)
     assert build.again(Machine()).emulated == "passed"

@@ -252,3 +252,10 @@ def test_any_recipes_benchmark_serves_the_gate(stored, tmp_path, candidate, stat
 def test_a_recipe_without_a_benchmark_says_that_nothing_was_compared(stored):
     found = validation.validate(stored.folder, runner=Machine(FIRST), baseline=stored.folder)
     assert (found.checks[-1].status, "no benchmark" in found.checks[-1].detail) == ("skipped", True)
+
+
+@pytest.mark.parametrize(("status", "calls"), [("passed", 1), ("failed", 0)])
+def test_room_is_made_only_for_a_build_that_passes_without_its_card(stored, status, calls):
+    stored.status, made = status, []
+    validation.validate(stored.folder, runner=Machine(FIRST), make_room=lambda: made.append(1))
+    assert (len(made), verdicts.of(KEY)) == (calls, "gpu-validated" if calls else "failed")
