@@ -38,11 +38,22 @@ Acquire::Retries "5";
 Debug::NoLocking "true";
 """
 _BAD_SIGNATURE = re.compile(r"NO_PUBKEY|BADSIG|EXPKEYSIG|is not signed|signature", re.IGNORECASE)
+_UNKNOWN = re.compile(r"Unable to locate package (\S+)|Package '(.+)' has no installation cand")
+_UNMET = re.compile(r"^ (\S+) : (?:Pre)?Depends: (\S+)", re.MULTILINE)
 _WITHOUT_APT = (
     "Install ROCm 6.3 or later (your distribution's, conda's, or AMD's pip SDK) and name its "
     "folder with --toolchain; or run `buildkit toolchain export` on Debian or Ubuntu, and "
     "`buildkit toolchain import` here, which needs only dpkg."
 )
+
+
+class UnsolvableError(DownloadError):
+    """The mirror answered, but its packages do not add up to what was asked for."""
+
+    def __init__(self, why: str, log: Path) -> None:
+        next_step = "Check the `debian_mirror` setting, or run the command again another day."
+        super().__init__(f"apt could not get Debian's packages: {why}.", next_step, log)
+        self.why = why
 
 
 @dataclass(frozen=True)
@@ -61,15 +72,19 @@ def require() -> None:
 
 
 class Apt:
-    """apt with state of its own, kept under `name`. Until `use`, it has the host's sources."""
+    """apt with state of its own, kept under `name`. Until `use`, it has the host's sources.
 
-    def __init__(self, name: str) -> None:
+    It takes the packages that are `present` as installed, and no others.
+    """
+
+    def __init__(self, name: str, present: Sequence[Package] = ()) -> None:
         require()
         self.state = home.folder("downloads", "apt", name)
         debs = home.folder("downloads", "debs")
         for folder in (self.state / "lists/partial", self.state / "empty", debs / "partial"):
             folder.mkdir(parents=True, exist_ok=True)
-        (self.state / "status").write_text("")
+        (self.state / "status").write_text("".join(map(_as_installed, present)))
+        (self.state / "preferences").write_text("")
         (self.state / "apt.conf").write_text(_OVERRIDES)
         self._places = {
             "Dir::State": self.state,
@@ -77,7 +92,7 @@ class Apt:
             "Dir::State::status": self.state / "status",
             "Dir::Cache": self.state,
             "Dir::Cache::Archives": debs,
-            "Dir::Etc::Preferences": self.state / "status",
+            "Dir::Etc::Preferences": self.state / "preferences",
             "Dir::Etc::PreferencesParts": self.state / "empty",
         }
 
@@ -104,7 +119,7 @@ class Apt:
         """These packages and all that they depend on, from `suite` where it has them."""
         # apt lists only what its cache lacks, so show it an empty one.
         flags = (f"-oDir::Cache::Archives={self.state / 'empty'}", "-oAcquire::ForceHash=SHA256")
-        listing = self._run("install", "-qq", "--print-uris", "-t", suite, *flags, *names)
+        listing = self._run("install", "--yes", "--print-uris", "-t", suite, *flags, *names)
         rows = (shlex.split(line) for line in listing.splitlines() if line.startswith("'"))
         packages = (Package(row[1], int(row[2]), row[3].removeprefix("SHA256:")) for row in rows)
         return tuple(sorted(packages, key=lambda package: package.file))
@@ -145,6 +160,10 @@ class Apt:
         if result.ok:
             return result.stdout
         raise_if_disk_full(result, self.state)
+        if unknown := _UNKNOWN.search(result.stderr):
+            raise UnsolvableError(f"there is no package {unknown[1] or unknown[2]}", log)
+        if unmet := _UNMET.search(result.stdout):
+            raise UnsolvableError(f"{unmet[1]} needs {unmet[2]}, which is not to be had", log)
         if _BAD_SIGNATURE.search(result.stderr):
             raise DownloadError(
                 f"The mirror's signature was refused:\n{result.tail(4)}",
@@ -157,6 +176,15 @@ class Apt:
             "Check the network and the `debian_mirror` setting, then run the command again.",
             log,
         )
+
+
+def _as_installed(package: Package) -> str:
+    """An entry of dpkg's status file."""
+    architecture = package.file.removesuffix(".deb").rpartition("_")[2]
+    return (
+        f"Package: {package.name}\nStatus: install ok installed\nMulti-Arch: allowed\n"
+        f"Architecture: {architecture}\nVersion: {package.version}\n\n"
+    )
 
 
 def extract(deb: Path, tree: Path) -> None:

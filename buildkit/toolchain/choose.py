@@ -1,15 +1,14 @@
 """Which toolchain a build will use. Nothing is installed here."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildkit.errors import InputError, ToolchainError, did_you_mean
-from buildkit.support import progress
-from buildkit.toolchain import capability, managed, package_set, system
-from buildkit.toolchain.model import Toolchain, version_numbers
-from buildkit.toolchain.package_set import AMD_PIP, NAMES
+from buildkit.support import paths, progress
+from buildkit.toolchain import additions, capability, managed, package_set, packages, system
+from buildkit.toolchain.model import Library, Toolchain, version_numbers
+from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,8 @@ class _Needs:
     targets: Sequence[str]
     hip_at_least: str | None
     hip_major: int | None
+    libraries: Sequence[Library]
+    packages: Sequence[str]
 
     def fault_of(self, hip_version: str) -> str | None:
         numbers = version_numbers(hip_version)
@@ -26,6 +27,15 @@ class _Needs:
             return f"it has HIP {hip_version}, and this build needs HIP {self.hip_major}"
         return None
 
+    def lacking_in(self, prefix: Path | None) -> str | None:
+        """What is missing from a ROCm that takes no Debian packages, as far as it can be seen."""
+        if self.packages:
+            return f"{self.packages[0]} can be added only to a Debian toolchain"
+        for library in self.libraries:
+            if prefix and not (prefix / "include" / library.header).exists():
+                return f"it has no {library.header}"
+        return None
+
 
 def choose(
     wanted: str | None,
@@ -33,14 +43,19 @@ def choose(
     *,
     hip_at_least: str | None = None,
     hip_major: int | None = None,
+    libraries: Sequence[Library] = (),
+    packages: Sequence[str] = (),
 ) -> Toolchain:
-    """`wanted` is a name or a folder. Without it: an installed ROCm, or else a managed one."""
-    needs = _Needs(targets, hip_at_least, hip_major)
+    """`wanted` is a name or a folder. Without it: an installed ROCm, or else a managed one.
+
+    It has the `libraries`. `packages` are Debian's, and rule out all other toolchains.
+    """
+    needs = _Needs(targets, hip_at_least, hip_major, libraries, packages)
     if not wanted:
         return _first_installed(system.prefixes(), needs) or _default_managed(needs)
     name = wanted.strip().lower()
     if name in NAMES:
-        return _checked(managed.planned(name), needs)
+        return _named(managed.planned(name), needs)
     if name == system.NAME:
         if found := _first_installed(system.prefixes(), needs):
             return found
@@ -52,7 +67,7 @@ def choose(
 
 
 def _in_folder(wanted: str, needs: _Needs) -> Toolchain:
-    folder = Path(os.path.expanduser(wanted)).resolve()  # noqa: PTH111 (it never raises)
+    folder = paths.real(paths.typed(wanted))
     if not folder.is_dir():
         names = (*NAMES, system.NAME)
         raise InputError(
@@ -62,7 +77,7 @@ def _in_folder(wanted: str, needs: _Needs) -> Toolchain:
             else did_you_mean(wanted, names),
         )
     if found := package_set.read(folder):
-        return _checked(replace(found.toolchain(), path=folder), needs)
+        return _named(replace(found.toolchain(), path=folder), needs)
     if not (prefixes := system.prefixes_in(folder)):
         raise ToolchainError(
             f"There is no ROCm in {folder}.",
@@ -87,6 +102,8 @@ def _first_installed(prefixes: Sequence[Path], needs: _Needs) -> Toolchain | Non
 
 def _installed(prefix: Path, needs: _Needs) -> Toolchain:
     install = system.survey(prefix)
+    if lacking := needs.lacking_in(install.rocm.prefix):
+        raise ToolchainError(lacking, "Install it there, or leave out --toolchain.")
     fault = needs.fault_of(install.hip_version)
     if fault := fault or capability.obstacle(install.rocm, install.stamp, needs.targets):
         raise ToolchainError(fault, capability.advice(needs.targets, system.NAME))
@@ -94,24 +111,52 @@ def _installed(prefix: Path, needs: _Needs) -> Toolchain:
 
 
 def _default_managed(needs: _Needs) -> Toolchain:
-    name = capability.hinted(needs.targets)
-    if name is None or name == AMD_PIP:
+    """The first of Debian's that serves, going by what it has today and not by its name."""
+    first = capability.hinted(needs.targets)
+    if first is None or first == AMD_PIP:
         raise ToolchainError(
             f"Debian's toolchains are not known to serve {', '.join(needs.targets)}.",
             capability.advice(needs.targets, "debian"),
         )
-    toolchain = managed.planned(name)
-    if name == "debian" and (fault := needs.fault_of(toolchain.hip_version)):
-        progress.note(f"Not using the debian toolchain: {fault}.")
-        toolchain = managed.planned("debian-experimental")
-    return _checked(toolchain, needs)
+    faults: dict[str, additions.UnavailableError] = {}
+    for name in DEBIAN_NAMES[DEBIAN_NAMES.index(first) :]:
+        try:
+            toolchain = _fitted(managed.planned(name), needs)
+        except additions.UnavailableError as error:
+            faults[name] = error
+            continue
+        for passed_over, fault in faults.items():
+            progress.note(f"Not using the {passed_over} toolchain: {fault.cause}.")
+        return toolchain
+    reasons = "".join(f"\n  {name}: {fault.cause}." for name, fault in faults.items())
+    steps = dict.fromkeys(fault.next_step for fault in faults.values() if fault.next_step)
+    raise ToolchainError(
+        f"None of Debian's toolchains can serve this build.{reasons}",
+        " ".join(steps) or f"Give --toolchain {AMD_PIP}, or the folder of a ROCm that can.",
+    )
 
 
-def _checked(toolchain: Toolchain, needs: _Needs) -> Toolchain:
-    if fault := needs.fault_of(toolchain.hip_version):
+def _named(toolchain: Toolchain, needs: _Needs) -> Toolchain:
+    try:
+        return _fitted(toolchain, needs)
+    except additions.UnavailableError as error:
         others = ", ".join(name for name in NAMES if name != toolchain.name)
         raise ToolchainError(
-            f"The {toolchain.name} toolchain cannot be used: {fault}.",
-            f"Give --toolchain another ({others}), or the folder of such a ROCm.",
-        )
+            f"The {toolchain.name} toolchain cannot be used: {error.cause}.",
+            error.next_step
+            or f"Give --toolchain another ({others}), or the folder of such a ROCm.",
+        ) from error
+
+
+def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
+    """A managed toolchain with all that the build needs."""
+    fault = needs.fault_of(toolchain.hip_version)
+    rocm = packages.layout(toolchain.name, toolchain.path) if toolchain.path.exists() else None
+    if toolchain.name == AMD_PIP:
+        fault = fault or needs.lacking_in(rocm.prefix if rocm else None)
+    if fault:
+        raise additions.UnavailableError(fault, "")
+    names = [*(library.package for library in needs.libraries), *needs.packages]
+    if names and toolchain.name != AMD_PIP:
+        return additions.planned(toolchain, names)
     return toolchain

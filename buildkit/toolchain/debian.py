@@ -1,12 +1,15 @@
 """Choosing and downloading Debian's packages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
+from typing import TypeVar
 
 from buildkit.errors import DownloadError
 from buildkit.support import progress
 from buildkit.toolchain import apt, mirror
 from buildkit.toolchain.package_set import Package
+
+_Answer = TypeVar("_Answer")
 
 SYSROOT = "sysroot"
 _COMPILER_PACKAGES = (
@@ -30,26 +33,47 @@ _SETS = {
 
 def resolve(*set_names: str) -> list[tuple[Package, ...]]:
     """The packages of each set today, from the first archive that has them all."""
+    return _from_first_archive(
+        lambda archive: [_resolve(name, archive, _SETS[name][1]) for name in set_names]
+    )
+
+
+def resolve_more(
+    set_name: str, names: Sequence[str], present: Sequence[Package] = ()
+) -> tuple[Package, ...]:
+    """These packages from a set's suites, and all that they need beyond those `present`."""
+    return _from_first_archive(lambda archive: _resolve(set_name, archive, names, present))
+
+
+def download(
+    set_name: str,
+    packages: Sequence[Package],
+    missing: Sequence[Package],
+    present: Sequence[Package] = (),
+) -> None:
+    """Fetch the missing part of a set, from the archive that last resolved it."""
+    megabytes = sum(package.size for package in missing) / 10**6
+    started = count()
+    with progress.step(f"Downloading {len(missing)} packages ({megabytes:.0f} MB)") as advance:
+        private = apt.Apt(set_name, present)
+        private.download(packages, lambda: advance(next(started), len(missing)))
+
+
+def _from_first_archive(ask: Callable[[apt.Archive], _Answer]) -> _Answer:
     apt.require()
     failures = []
     for archive in mirror.archives():
         try:
-            return [_resolve(name, archive) for name in set_names]
+            return ask(archive)
         except DownloadError as error:
             failures.append(error)
     raise failures[0]
 
 
-def download(set_name: str, packages: Sequence[Package], missing: Sequence[Package]) -> None:
-    """Fetch the missing part of a set, from the archive that last resolved it."""
-    megabytes = sum(package.size for package in missing) / 10**6
-    started = count()
-    with progress.step(f"Downloading {len(missing)} packages ({megabytes:.0f} MB)") as advance:
-        apt.Apt(set_name).download(packages, lambda: advance(next(started), len(missing)))
-
-
-def _resolve(set_name: str, archive: apt.Archive) -> tuple[Package, ...]:
-    suites, names = _SETS[set_name]
-    private = apt.Apt(set_name)
+def _resolve(
+    set_name: str, archive: apt.Archive, names: Sequence[str], present: Sequence[Package] = ()
+) -> tuple[Package, ...]:
+    suites = _SETS[set_name][0]
+    private = apt.Apt(set_name, present)
     private.use(archive, suites)
     return private.resolve(names, suites[-1])

@@ -26,6 +26,14 @@ def planned(name: str) -> Toolchain:
         return _wanted(name).toolchain()
 
 
+def contents(toolchain: Toolchain) -> PackageSet:
+    """The packages of a toolchain that `planned` gave, or that lies in a folder."""
+    name = toolchain.name
+    if found := package_set.read(toolchain.path) or packages.recently_resolved(name):
+        return found
+    return _wanted(name)
+
+
 def install(name: str) -> Toolchain:
     name = known(name)
     if not (wanted := shelf.current(name)):

@@ -7,8 +7,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from buildkit import config
+from buildkit.config.paths import from_config
 from buildkit.errors import DownloadError, InputError
-from buildkit.support import process, text
+from buildkit.support import paths, process, text
 from buildkit.toolchain.apt import Apt, Archive
 
 HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -22,7 +23,7 @@ _DEBIAN_SUITE = re.compile(r"bullseye|bookworm|trixie|forky|duke|sid|testing|(ol
 def archives() -> Iterator[Archive]:
     """The places to try, best first. A setting is never second-guessed."""
     settings = config.load()
-    keyring = Path(settings.debian_keyring).expanduser() if settings.debian_keyring else None
+    keyring = from_config(settings.debian_keyring) if settings.debian_keyring else None
     if settings.debian_mirror:
         mirrors = [_from_setting(settings.debian_mirror)]
     else:
@@ -62,7 +63,7 @@ def _index_targets(fields: str, *filters: str) -> list[list[str]]:
 def _from_setting(setting: str) -> str:
     address = setting.strip()
     if address.startswith(("/", "~")):
-        address = Path(address).expanduser().as_uri()
+        address = paths.typed(address).absolute().as_uri()
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9+]*:/.+", address):
         raise InputError(
             f"The setting debian_mirror is not an address or a full path: {setting!r}.",

@@ -27,6 +27,25 @@ class Toolchain:
     path: Path = field(compare=False)
     """Where it is, or will be."""
 
+    def bare(self) -> "Toolchain":
+        """Without the packages that a build added, for the components that need none of them."""
+        return self
+
+
+@dataclass(frozen=True)
+class Library:
+    """A part of ROCm that only some builds need."""
+
+    package: str
+    """Debian's, which a managed toolchain then adds."""
+    header: str
+    """Under `include`. It shows that any other toolchain has the library."""
+
+
+RCCL = Library("librccl-dev", "rccl/rccl.h")
+ROCWMMA = Library("librocwmma-dev", "rocwmma/rocwmma.hpp")
+HIPSPARSE = Library("libhipsparse-dev", "hipsparse/hipsparse.h")
+
 
 @dataclass(frozen=True)
 class Rocm:
@@ -47,6 +66,8 @@ class Rocm:
     ccache: Path | None = None
     data_roots: tuple[Path, ...] = ()
     """Folders whose `share` holds the libraries' licences and data."""
+    added_libraries: tuple[str, ...] = ()
+    """Those of the packages that the build asked to add."""
 
     def library(self, name: str) -> Path | None:
         found = (folder / name for folder in self.library_dirs)

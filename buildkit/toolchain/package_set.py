@@ -15,7 +15,8 @@ LAYOUT = 1
 
 RECORD = "toolchain.json"
 AMD_PIP = "amd-pip"
-NAMES = ("debian", "debian-experimental", AMD_PIP)
+DEBIAN_NAMES = ("debian", "debian-experimental")
+NAMES = (*DEBIAN_NAMES, AMD_PIP)
 _HIP_PACKAGES = ("libamdhip64-dev", "rocm_sdk_core")
 _FILE_NAME = re.compile(r"[a-zA-Z0-9][\w.+%~!-]*(_[\w.+%~-]+\.deb|-[\w.+!-]+\.(whl|tar\.gz))")
 
@@ -87,16 +88,17 @@ def shelf() -> Path:
 def parse(record: Any) -> PackageSet:
     """The package set in a JSON record. Raises ValueError for anything else."""
     try:
-        compiler, sysroot = (
-            tuple(Package(row["file"], int(row["size"]), str(row["sha256"])) for row in record[key])
-            for key in ("compiler", "sysroot")
-        )
+        compiler, sysroot = parse_packages(record["compiler"]), parse_packages(record["sysroot"])
         found = PackageSet(record["name"], compiler, sysroot, int(record.get("layout", 1)))
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError("its list of packages is damaged") from error
     if found.name not in NAMES or not any(package.name in _HIP_PACKAGES for package in compiler):
         raise ValueError("it lists no known toolchain")
     return found
+
+
+def parse_packages(rows: Any) -> tuple[Package, ...]:
+    return tuple(Package(row["file"], int(row["size"]), str(row["sha256"])) for row in rows)
 
 
 def read(folder: Path) -> PackageSet | None:

@@ -45,8 +45,8 @@ def recently_resolved(name: str) -> PackageSet | None:
 def download(wanted: PackageSet) -> None:
     """Have every package in the downloads folder, with the right hash."""
     try:
-        _download(wanted.name, wanted.compiler)
-        _download(debian.SYSROOT, wanted.sysroot)
+        download_part(wanted.name, wanted.compiler)
+        download_part(debian.SYSROOT, wanted.sysroot)
     except DownloadError:
         _plan(wanted.name).unlink(missing_ok=True)  # the mirror may have moved on
         raise
@@ -70,7 +70,10 @@ def layout(name: str, folder: Path) -> Rocm:
     return amd_pip.layout(folder) if name == AMD_PIP else unpack.layout(folder)
 
 
-def _download(set_name: str, packages: Sequence[Package]) -> None:
+def download_part(
+    set_name: str, packages: Sequence[Package], present: Sequence[Package] = ()
+) -> None:
+    """Have these packages of one set. `present` are those that they were resolved on top of."""
     missing = [package for package in packages if not package.is_downloaded()]
     if not missing:
         return
@@ -79,7 +82,7 @@ def _download(set_name: str, packages: Sequence[Package]) -> None:
     if set_name == AMD_PIP:
         amd_pip.download(missing)
     else:
-        debian.download(set_name, packages, missing)
+        debian.download(set_name, packages, missing, present)
     for package in missing:
         if not package.is_downloaded():
             package.path.unlink(missing_ok=True)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from buildkit.errors import ToolchainError
-from buildkit.toolchain import capability, layouts, managed, shelf, system
+from buildkit.toolchain import additions, capability, layouts, managed, shelf, system
 from buildkit.toolchain.model import Rocm, Toolchain
 
 
 def prepare(toolchain: Toolchain, targets: Sequence[str]) -> Rocm:
     """Install the toolchain if need be, and make sure that it serves these targets."""
     if toolchain.managed:
-        rocm, title = managed.ready(toolchain), f"The {toolchain.name} toolchain"
+        rocm, title = _managed(toolchain), f"The {toolchain.name} toolchain"
         state = f"{toolchain.id} {rocm.prefix}"
     else:
         install, title = _unchanged(toolchain), f"The ROCm in {toolchain.path}"
@@ -22,6 +22,12 @@ def prepare(toolchain: Toolchain, targets: Sequence[str]) -> Rocm:
         advice = capability.advice(targets, toolchain.name)
         raise ToolchainError(f"{title} cannot be used: {fault}.", advice)
     return rocm if rocm.ccache else replace(rocm, ccache=_any_ccache())
+
+
+def _managed(toolchain: Toolchain) -> Rocm:
+    if isinstance(toolchain, additions.Extended):
+        return additions.ready(toolchain)
+    return managed.ready(toolchain)
 
 
 def _unchanged(toolchain: Toolchain) -> system.Install:

@@ -9,9 +9,10 @@ from dataclasses import replace
 from gzip import BadGzipFile
 from lzma import LZMAError
 from pathlib import Path
+from typing import IO
 
 from buildkit.errors import DownloadError, InputError, ToolchainError
-from buildkit.support import files, progress
+from buildkit.support import destinations, files, progress
 from buildkit.toolchain import managed, package_set, packages, shelf
 from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.package_set import Package, PackageSet
@@ -31,9 +32,7 @@ _DAMAGE = (
 
 
 def export(name: str, file: Path) -> Toolchain:
-    files.require_writable(file.parent)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder.", f"Name the file, as in {file / name}.tar.")
+    destinations.check_file(file)
     toolchain = managed.install(name)
     with managed.changing():
         current = shelf.current(toolchain.name)
@@ -46,8 +45,8 @@ def export(name: str, file: Path) -> Toolchain:
                 f"Run `buildkit toolchain update {toolchain.name}`, then export it.",
                 error.log,
             ) from error
-        with progress.step(f"Writing {file}"), files.atomically(file) as draft:
-            _write(current, draft)
+        with progress.step(f"Writing {file}"), destinations.writing(file) as sink:
+            _write(current, sink)
     return current.toolchain()
 
 
@@ -71,9 +70,9 @@ def import_(file: Path) -> Toolchain:
     return wanted.toolchain()
 
 
-def _write(current: PackageSet, file: Path) -> None:
+def _write(current: PackageSet, sink: IO[bytes]) -> None:
     record = json.dumps(current.record(), indent=1).encode()
-    with tarfile.open(file, "w") as tar:
+    with tarfile.open(fileobj=sink, mode="w|") as tar:
         tar.addfile(_member(package_set.RECORD, len(record)), io.BytesIO(record))
         for package in dict.fromkeys(current.packages):
             with package.path.open("rb") as stream:

@@ -34,10 +34,10 @@ def unpack(folder: Path, compiler_debs: Sequence[Path], sysroot_debs: Sequence[P
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: extract(trees[name], folder / name), trees))
     llvm = _llvm(folder)
-    _link(folder / "rocm/usr/lib" / llvm.name, llvm)  # where hipconfig says that clang is
+    link_to(folder / "rocm/usr/lib" / llvm.name, llvm)  # where hipconfig says that clang is
     for name in _OLDER_LIBRARIES:
         found = (folder / "sysroot" / place / name for place in (LIBRARIES, LIBRARIES[4:]))
-        _link(folder / "older" / name, next(path for path in found if path.exists()))
+        link_to(folder / "older" / name, next(path for path in found if path.exists()))
     _configure_clang(folder, llvm / "bin")
     # A library's own RUNPATH would hide the program's RPATH from its dependencies.
     for pattern in ("libLLVM.so.*", "libclang-cpp.so.*"):
@@ -83,19 +83,19 @@ def layout(folder: Path) -> Rocm:
 
 def extract(debs: Sequence[Path], tree: Path) -> None:
     """Unpack packages into one tree that no link leaves."""
-    tree.mkdir(parents=True)
+    tree.mkdir(parents=True, exist_ok=True)
     for deb in debs:
         apt.extract(deb, tree)
     for path in files.walk(tree):
         if path.is_symlink() and path.readlink().is_absolute():
-            _link(path, tree / path.readlink().relative_to("/"))
+            link_to(path, tree / path.readlink().relative_to("/"))
 
 
 def _loader(folder: Path) -> Path:
     return folder / "root" / LIBRARIES / LOADER
 
 
-def _link(link: Path, target: Path) -> None:
+def link_to(link: Path, target: Path) -> None:
     link.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
     link.symlink_to(os.path.relpath(target, link.parent))
