@@ -11,9 +11,10 @@ from buildkit.sources.model import Source
 from buildkit.steps.bundle import Bundle
 from buildkit.steps.launcher import Launcher
 from buildkit.steps.runtime import ROCM_LIBRARIES, Runtime
+from buildkit.steps.slim_runtime import SlimRuntime
 from buildkit.steps.tree import Licences, PatchedTree
 from buildkit.toolchain.choose import choose
-from buildkit.toolchain.model import Toolchain
+from buildkit.toolchain.model import Library, Toolchain
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,20 @@ class Context:
         """The CMake options that may not go unused."""
         return () if self.request.allow_unused else tuple(sorted(self.request.defines))
 
-    def toolchain(self, hip_at_least: str | None = None, hip_major: int | None = None) -> Toolchain:
-        wanted = self.request.toolchain
-        return choose(wanted, self.targets, hip_at_least=hip_at_least, hip_major=hip_major)
+    def toolchain(
+        self,
+        hip_at_least: str | None = None,
+        hip_major: int | None = None,
+        libraries: Iterable[Library] = (),
+    ) -> Toolchain:
+        return choose(
+            self.request.toolchain,
+            self.targets,
+            hip_at_least=hip_at_least,
+            hip_major=hip_major,
+            libraries=tuple(libraries),
+            packages=self.request.packages,
+        )
 
     def tree(self, subfolder: str = "", *, for_host: bool = False) -> Component:
         """The patched source. `for_host` leaves out the patches for particular targets."""
@@ -50,9 +62,11 @@ class Context:
         return Component("licences", Licences(tree, self.request.recipe))
 
     def runtime(self, toolchain: Toolchain, extra_libraries: Iterable[str] = ()) -> Component:
+        """Without other targets' GPU code, unless the recipe's option `slim` is `no`."""
         processors = tuple(sorted({target.partition(":")[0] for target in self.targets}))
         libraries = (*ROCM_LIBRARIES, *extra_libraries)
-        return Component("runtime", Runtime(toolchain, processors, libraries))
+        step = Runtime if self.options.get("slim") == "no" else SlimRuntime
+        return Component("runtime", step(toolchain, processors, libraries))
 
     def artifact(
         self,

@@ -12,6 +12,7 @@ from buildkit.request import is_on, merged
 from buildkit.steps.batched_cmake import BatchedBuild
 from buildkit.steps.batches import Rule
 from buildkit.steps.cmake import CMakeBuild
+from buildkit.toolchain.model import RCCL, ROCWMMA, Library
 from buildkit.validate import static
 
 CPU_OPTION = Option(
@@ -39,6 +40,7 @@ _DEFAULTS = {
     "GGML_CCACHE": "OFF",  # buildkit sets up its own
     "GGML_OPENMP": "OFF",  # ggml's thread pool needs no further library
 }
+_LIBRARIES = {"GGML_HIP_RCCL": RCCL, "GGML_HIP_ROCWMMA_FATTN": ROCWMMA}
 _REQUIRED = {"BUILD_SHARED_LIBS": "ON", "GGML_BACKEND_DL": "ON", "GGML_NATIVE": "OFF"}
 # ggml's option for each instruction set, and its name in /proc/cpuinfo.
 _INSTRUCTION_SETS = {
@@ -83,7 +85,9 @@ class Split:
         builds = {"hip": self.hip, "cpu": self.cpu, "host": self.host}
         parts = [*starmap(Component, builds.items()), self.context.licences(self.host.tree)]
         parts += [runtime] if runtime else []
-        return self.context.artifact(self.hip.toolchain, parts, programs=True, options=OPTIONS)
+        return self.context.artifact(
+            self.hip.toolchain.bare(), parts, programs=True, options=OPTIONS
+        )
 
     def plan(self) -> Plan:
         """The programs in a folder, with no wheels."""
@@ -99,9 +103,11 @@ def split(
 ) -> Split:
     """`ours` are the project's CMake options, and `goals` and `outputs` those of its host code."""
     chosen = options(ours, context.request.defines)
-    toolchain = context.toolchain(hip_at_least="6.3")
+    toolchain = context.toolchain(hip_at_least="6.3", libraries=libraries(chosen))
+    # The user's own packages may be for any part of the build.
+    for_host_code = toolchain if context.request.packages else toolchain.bare()
     tree = context.tree(subfolder, for_host=True)
-    host = CMakeBuild(tree, toolchain, for_host(chosen), goals, outputs, subfolder=subfolder)
+    host = CMakeBuild(tree, for_host_code, for_host(chosen), goals, outputs, subfolder=subfolder)
     cpu_options, cpu_goals = cpu_backends(context.options["cpu"])
     cpu = replace(
         host,
@@ -113,6 +119,7 @@ def split(
     hip = replace(
         host,
         tree=context.tree(subfolder),
+        toolchain=toolchain,
         options=chosen | {"GGML_HIP": "ON"},
         goals=("ggml-hip",),
         outputs=(("bin/libggml-hip.so", "bin"),),
@@ -134,6 +141,10 @@ def options(ours: Mapping[str, str], defines: Mapping[str, str]) -> dict[str, st
             raise InputError(f"buildkit needs {name}={needed}.", "Leave that option out.")
     no_backends = {"GGML_HIP": "OFF", "GGML_CPU": "OFF"}
     return merged({**_DEFAULTS, **ours}, defines) | _REQUIRED | no_backends
+
+
+def libraries(chosen: Mapping[str, str]) -> list[Library]:
+    return [library for name, library in _LIBRARIES.items() if is_on(chosen.get(name, ""))]
 
 
 def for_host(all_options: Mapping[str, str]) -> dict[str, str]:

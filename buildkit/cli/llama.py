@@ -21,7 +21,8 @@ def llama(
     ] = None,
     no_wheels: Annotated[bool, typer.Option("--no-wheels", help="Make no wheels.")] = False,
     slim: Annotated[
-        bool, typer.Option("--slim", help="Drop other targets' GPU code from the runtime wheel.")
+        bool,
+        typer.Option("--slim", help="Drop other targets' GPU code from the runtime. The default."),
     ] = False,
 ) -> None:
     """Build llama.cpp with HIP, cache it and check it."""

@@ -18,6 +18,8 @@ class Matrix:
     options: dict[str, str] = field(default_factory=dict)
     plain: bool = False
     wheels: bool = True
+    cmake: str | None = field(default=None, repr=False)
+    packages: str | tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

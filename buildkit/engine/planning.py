@@ -1,9 +1,11 @@
 """From a request to a plan. This may ask a package index, but installs nothing."""
 
+import os
 import platform
 from dataclasses import replace
 
 from buildkit import config
+from buildkit.config.paths import name_or_path
 from buildkit.engine import recipes
 from buildkit.errors import ToolchainError
 from buildkit.gpu import targets
@@ -11,9 +13,12 @@ from buildkit.machines.local import LocalRunner
 from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.recipe import Context
-from buildkit.request import Request
+from buildkit.request import Request, parse_packages
+from buildkit.request.review import PASSED_ON, Review
 from buildkit.sources import patches
 from buildkit.sources.resolve import resolve
+from buildkit.steps.survey import survey
+from buildkit.steps.tree import PatchedTree
 from buildkit.support import progress
 
 
@@ -23,19 +28,37 @@ def make_plan(request: Request, runner: Runner | None = None) -> Plan:
         raise ToolchainError("ROCm builds need Linux on x86-64.", "Build on such a machine.")
     settings = config.load()
     recipe = recipes.find(request.recipe)
+    toolchain = os.getenv("BUILDKIT_TOOLCHAIN") or name_or_path(settings.toolchain)
     request = replace(
-        request, recipe=recipe.name, toolchain=request.toolchain or settings.toolchain
-    )
-    named = request.arch or settings.arch
-    context = Context(
         request,
+        recipe=recipe.name,
+        toolchain=request.toolchain or toolchain,
+        packages=parse_packages(request.packages),
+    )
+    review = Review(request)
+    review.apply_general_rules()
+    named = review.request.arch or settings.arch
+    context = Context(
+        review.request,
         targets=targets.parse(named) if named else _detected(runner or LocalRunner()),
         options=recipe.chosen_options(request.options),
         user_patches=tuple(patches.from_file(path) for path in request.patches),
         source=resolve(recipe.upstream, ref=request.ref, pr=request.pr, source=request.source),
         patch_folder=recipe.patches,
     )
-    return replace(recipe.plan(context), request=request)
+    request = review.conclude()
+    plan = recipe.plan(replace(context, request=request))
+    _try_patches(plan, context)
+    told = (f"{options}: {fate}." for options, fate in review.fates() if fate != PASSED_ON)
+    return replace(plan, request=request, notes=(*told, *plan.notes))
+
+
+def _try_patches(plan: Plan, context: Context) -> None:
+    """So that a dry run does not approve a patch of the user's that will not apply."""
+    if context.user_patches:
+        for component in plan.components:
+            if isinstance(component.step, PatchedTree):
+                survey(component)
 
 
 def _detected(runner: Runner) -> tuple[str, ...]:

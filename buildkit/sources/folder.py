@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from buildkit.artifact import export, manifest
 from buildkit.errors import InputError
 from buildkit.sources import git_command, trees
 from buildkit.sources.model import Source
@@ -109,6 +110,8 @@ class _Walk:
         entries = {entry.name: entry for entry in os.scandir(folder)}
         if prefix and "CMakeCache.txt" in entries and "CMakeLists.txt" not in entries:
             return
+        if prefix and manifest.FILE_NAME in entries and export.is_export(Path(folder)):
+            return
         if ".git" in entries:
             self._left_out |= _ignored_by_git(folder)
         for name, entry in sorted(entries.items()):
@@ -118,7 +121,7 @@ class _Walk:
                 yield from self._link(Path(entry.path), prefix + name, roots)
             elif entry.is_dir():
                 yield from self._folder(entry.path, f"{prefix}{name}/", roots)
-            elif entry.is_file():
+            elif entry.is_file() and not (".t" in name.lower() and export.is_export(Path(entry))):
                 self._budget.spend(entry.stat().st_size)
                 yield prefix + name, entry.stat()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from buildkit.errors import InputError
 from buildkit.sources import archive, folder, git, packed, sdist
 from buildkit.sources.model import Source, Upstream
-from buildkit.support import download
+from buildkit.support import download, paths
 
 _GIT_URL = re.compile(
     r"(?i)(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:|\w[\w.-]+:(?!//).+\.git/?$"
@@ -75,7 +75,7 @@ def _given(source: str, ref: str | None, pr: int | None) -> Source:
 
 
 def _on_this_machine(path: Path, shown: str, ref: str | None, pr: int | None) -> Source:
-    path = Path(os.path.realpath(path))
+    path = paths.real(paths.typed(path))
     if not (os.path.isdir(path) or os.path.isfile(path)):  # noqa: PTH112, PTH113
         raise InputError(
             f"There is no folder or archive at {shown}.",

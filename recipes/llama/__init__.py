@@ -6,7 +6,7 @@ from buildkit.sources.model import Upstream
 from .. import ggml
 from . import packing, planning
 from .benchmark import LlamaBench
-from .checks import ladder
+from .checks import emulated, ladder
 from .image import IMAGE
 
 UPSTREAM = Upstream(
@@ -29,4 +29,5 @@ RECIPE = Recipe(
     options={**ggml.OPTIONS, "slim": packing.SLIM_OPTION},
     benchmark=LlamaBench,
     image=IMAGE,
+    emulated=(emulated.checks,),
 )

@@ -29,6 +29,9 @@ MORE_PROGRAMS = (
     ("llama-imatrix",),
     ("llama-gguf-split",),
     ("llama-mtmd-cli",),
+    ("llama-batched-bench",),
+    ("llama-fit-params",),
+    ("llama-app",),  # the program is called `llama`
     ("ggml-rpc-server", "rpc-server"),
     ("test-backend-ops",),
 )

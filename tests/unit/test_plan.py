@@ -68,17 +68,9 @@ def test_any_define_is_taken_or_refused_clearly(word):
         assert error.next_step
 
 
-@pytest.mark.parametrize(
-    ("word", "advice"),
-    [
-        ("GGML_HIP", "NAME=VALUE"),
-        ("AMDGPU_TARGETS=gfx906", "--arch"),
-        ("CMAKE_C_COMPILER=cc", "--to"),
-    ],
-)
-def test_refused_defines(word, advice):
-    with pytest.raises(InputError, match=advice):
-        parse_defines([word])
+def test_a_define_needs_a_value():
+    with pytest.raises(InputError, match="NAME=VALUE"):
+        parse_defines(["GGML_HIP"])
 
 
 def test_compiler_flags_add_up_and_other_options_replace():

@@ -128,7 +128,7 @@ def test_an_sdist_states_its_version_packed_or_not(tmp_path):
         ({"source": ""}, "empty"),
         ({"source": "--help"}, "no folder or archive"),
         ({"source": "ssh://-v/a.git"}, "no folder or archive"),
-        ({"source": "~nobody-by-this-name/" + "a" * 300}, "no folder or archive"),
+        ({"source": "~nobody-by-this-name/" + "a" * 300}, "there is none"),
         ({"source": "."}, "no source files"),
         ({"source": ".", "ref": "main"}, "needs a git repository"),
         ({"source": __file__}, "not a tar or zip"),

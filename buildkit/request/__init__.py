@@ -11,10 +11,7 @@ from buildkit.errors import InputError
 from buildkit.support.download import redacted
 
 _DEFINE = re.compile(r"(?:-D\s*)?([A-Za-z_][\w.+-]*)(?::[A-Za-z]+)?=(.*)", re.DOTALL)
-_SET_BY_FLAG = {
-    "--arch": r"(AMD)?GPU_TARGETS|CMAKE_HIP_ARCHITECTURES",
-    "--toolchain": r"CMAKE_(C|CXX|HIP)_COMPILER|CMAKE_SYSROOT|CMAKE_TOOLCHAIN_FILE",
-}
+_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]")
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,10 @@ class Request:
     wheels: bool = True
     options: Mapping[str, str] = field(default_factory=dict)
     """The recipe's own."""
+    packages: tuple[str, ...] = ()
+    """Debian's, to add to the toolchain."""
+    cmake: str | None = None
+    """A pasted CMake command. A plan's request has what it meant in the other fields instead."""
 
     def to_json(self) -> dict[str, Any]:
         """In a form that means the same from any folder, and holds no credentials."""
@@ -49,24 +50,40 @@ class Request:
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "Request":
         lists = {"arch": tuple(document["arch"]), "patches": tuple(map(Path, document["patches"]))}
-        return cls(**{**document, **lists})
+        return cls(**{**document, **lists, "packages": tuple(document.get("packages", ()))})
 
 
 def parse_defines(words: Iterable[str]) -> dict[str, str]:
-    """CMake options from `NAME=VALUE` or `NAME:TYPE=VALUE`. Repeated compiler flags add up."""
+    """CMake options, of which repeated compiler flags add up."""
     defines: dict[str, str] = {}
-    for word in words:
-        match = _DEFINE.fullmatch(word.strip())
-        if not match or "\n" in match[2]:
-            raise InputError(
-                f"{word!r} is not a CMake option.", "Write NAME=VALUE, as in -D GGML_HIP_GRAPHS=ON."
-            )
-        name, value = match.groups()
-        for flag, names in _SET_BY_FLAG.items():
-            if re.fullmatch(names, name):
-                raise InputError(f"buildkit sets {name} itself.", f"Use {flag} instead.")
+    for name, value in map(parse_define, words):
         defines = merged(defines, {name: value})
     return defines
+
+
+def parse_define(word: str) -> tuple[str, str]:
+    """The name and value in `NAME=VALUE` or `NAME:TYPE=VALUE`."""
+    match = _DEFINE.fullmatch(word.strip())
+    if not match or "\n" in match[2]:
+        raise InputError(
+            f"{word!r} is not a CMake option.", "Write NAME=VALUE, as in -D GGML_HIP_GRAPHS=ON."
+        )
+    return match[1], match[2]
+
+
+def parse_names(words: Iterable[str]) -> tuple[str, ...]:
+    """Each name once, from lists with commas or blanks."""
+    return tuple(sorted({name for word in words for name in word.replace(",", " ").split()}))
+
+
+def parse_packages(words: Iterable[str]) -> tuple[str, ...]:
+    names = parse_names(word.lower() for word in words)
+    for name in names:
+        if not _PACKAGE.fullmatch(name):
+            raise InputError(
+                f"{name!r} is not the name of a Debian package.", "Write it as in libzstd-dev."
+            )
+    return names
 
 
 def merged(ours: Mapping[str, str], theirs: Mapping[str, str]) -> dict[str, str]:
