@@ -7,6 +7,7 @@ from pathlib import Path
 from buildkit.context import Context as Context
 from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Plan
+from buildkit.request.review import Review
 from buildkit.sources.model import Upstream
 from buildkit.torch.installation import Diagnosis
 from buildkit.validate.benchmark import Benchmark
@@ -78,6 +79,8 @@ class Recipe:
     diagnose: Diagnosis | None = None
     """What `doctor --python` asks about the installed package of this name."""
     server: Server | None = None
+    review: Callable[[Context, Review], None] | None = None
+    """Says what the CMake options mean for this project, before `plan` is given the rest."""
 
     def chosen_options(self, given: Mapping[str, str]) -> dict[str, str]:
         chosen = {name: option.default for name, option in self.options.items()}
