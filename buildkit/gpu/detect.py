@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,19 +22,26 @@ def detect(capture: Path | None = None, variables: Mapping[str, str] | None = No
     """This machine's GPUs, or those in a saved output of rocminfo, which is taken as printed."""
     if capture:
         return _from_capture(capture)
-    return conclude(_run_rocminfo(), kfd.read_gpus(), {**os.environ, **(variables or {})})
+    environment = {**os.environ, **(variables or {})}
+    return conclude(_run_rocminfo(), kfd.read_gpus(), environment, kfd.read_devices())
 
 
-def conclude(output: str, in_kfd: Sequence[Gpu], environment: Mapping[str, str]) -> Host:
+def conclude(
+    output: str,
+    in_kfd: Sequence[Gpu],
+    environment: Mapping[str, str],
+    devices: Collection[str] | None = None,
+) -> Host:
     """Any machine's GPUs, from its driver's list and its rocminfo's output ("" without one).
 
-    rocminfo must have run in `unfiltered(environment)`.
+    rocminfo must have run in `unfiltered(environment)`. `devices` is as for `kfd.within_reach`.
     """
-    listed = [_completed(gpu, in_kfd) for gpu in rocminfo.parse(output)]
+    reachable = kfd.within_reach(in_kfd, devices)
+    listed = [_completed(gpu, reachable) for gpu in rocminfo.parse(output)]
     fault = None if listed else rocminfo.fault(output)
-    present = listed or in_kfd
+    present = listed or reachable
     if not present:
-        return Host(problem=fault or _NO_GPU)
+        return Host(problem=_withheld(in_kfd, devices or ()) if in_kfd else fault or _NO_GPU)
     if gpus := visibility.visible(present, environment):
         return Host(tuple(gpus), warning=fault)
     filters = [f"{name}={value!r}" for name, value in visibility.filters(environment).items()]
@@ -85,9 +92,19 @@ def _from_capture(capture: Path) -> Host:
     return conclude(output, in_kfd=(), environment={})
 
 
+def _withheld(in_kfd: Sequence[Gpu], devices: Collection[str]) -> str:
+    wanted = dict.fromkeys(name for gpu in in_kfd for name in kfd.devices_of(gpu))
+    return (
+        f"The driver lists {', '.join(gpu.arch for gpu in in_kfd)}, but there is no "
+        f"{' or '.join(name for name in wanted if name not in devices)} here. A container must "
+        "be given /dev/kfd and the card's render node; `buildkit doctor` says how."
+    )
+
+
 def _completed(gpu: Gpu, in_kfd: Sequence[Gpu]) -> Gpu:
     """Add what only the driver tells: the render node, and the domain of the PCI address."""
     for twin in in_kfd:
-        if (twin.index, twin.arch) == (gpu.index, gpu.arch):
+        same = twin.uuid == gpu.uuid if twin.uuid and gpu.uuid else twin.index == gpu.index
+        if same and twin.arch == gpu.arch:
             return replace(gpu, pci_address=twin.pci_address, render_minor=twin.render_minor)
     return gpu

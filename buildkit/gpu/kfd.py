@@ -2,21 +2,57 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from buildkit.gpu import targets
 from buildkit.gpu.model import Gpu, pci_address
 
 NODES = Path("/sys/class/kfd/kfd/topology/nodes")
+DEVICE = "/dev/kfd"
+OTHER_NODES = "BUILDKIT_KFD_NODES"
+"""Names a folder to read in place of `NODES`. Its GPUs need no device files."""
 _PROPERTY = re.compile(r"^[ \t]*(\w+)[ \t]+([0-9]{1,20})[ \t]*$", re.MULTILINE)
 
 
 def read_gpus(nodes: Path | None = None) -> list[Gpu]:
-    """Every GPU in ROCr's order, whatever the *_VISIBLE_DEVICES variables say."""
-    nodes = nodes or Path(os.environ.get("BUILDKIT_KFD_NODES") or NODES)
+    """Every GPU that the driver lists, even those that a container was not given."""
+    nodes = nodes or Path(os.environ.get(OTHER_NODES) or NODES)
     numbered = [node for node in nodes.glob("*") if node.name.isdecimal()]
     return parse(_properties(node) for node in sorted(numbered, key=lambda node: int(node.name)))
+
+
+def read_devices() -> list[str] | None:
+    """The device files that are here, for `within_reach`."""
+    if os.environ.get(OTHER_NODES):
+        return None
+    return [str(path) for path in (Path(DEVICE), *Path("/dev/dri").glob("*")) if path.exists()]
+
+
+def usable_gpus() -> list[Gpu]:
+    """Every GPU in ROCr's order, whatever the *_VISIBLE_DEVICES variables say."""
+    return within_reach(read_gpus(), read_devices())
+
+
+def within_reach(gpus: Sequence[Gpu], devices: Collection[str] | None) -> list[Gpu]:
+    """Those whose device files are among `devices`, numbered as ROCr does. None stands for all.
+
+    An unprivileged LXC container can read the driver's list of all the host's cards. ROCr
+    passes over those whose render node is missing, and gives their numbers to the next.
+    """
+    kept, passed_over = [], 0
+    for gpu in gpus:
+        if devices is None or all(name in devices for name in devices_of(gpu)):
+            kept.append(replace(gpu, index=gpu.index - passed_over))
+        else:
+            passed_over += 1
+    return kept
+
+
+def devices_of(gpu: Gpu) -> list[str]:
+    """The files that a program opens to use it."""
+    return [DEVICE, *([f"/dev/dri/renderD{gpu.render_minor}"] if gpu.render_minor else [])]
 
 
 def parse(nodes: Iterable[str]) -> list[Gpu]:

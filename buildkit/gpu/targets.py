@@ -82,6 +82,14 @@ def from_kfd_version(version: int) -> str:
     return f"gfx{version // 10_000}{version // 100 % 100:x}{version % 100:x}"
 
 
+def from_override(version: str) -> str | None:
+    """The target that a value of HSA_OVERRIDE_GFX_VERSION names: gfx1030 for 10.3.0."""
+    if not (parts := re.fullmatch(r"([0-9]{1,2})\.([0-9]{1,2})\.([0-9]{1,2})", version)):
+        return None
+    major, minor, stepping = map(int, parts.groups())
+    return from_kfd_version(major * 10_000 + minor * 100 + stepping)
+
+
 def _entry(entry: str) -> list[str]:
     if len(entry) > _LONGEST_NAME:
         raise InputError(

@@ -17,6 +17,15 @@ def visible(gpus: Sequence[Gpu], environment: Mapping[str, str]) -> list[Gpu]:
     return remaining
 
 
+def only(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """Variables that hide every other GPU, whichever of them the user has set."""
+    return {
+        ROCR: ",".join(gpu.uuid or str(gpu.index) for gpu in gpus),
+        # HIP filters what ROCr has left, so the user's own list would now mean other cards.
+        _HIP[0]: ",".join(map(str, range(len(gpus)))),
+    }
+
+
 def filters(environment: Mapping[str, str]) -> dict[str, str]:
     """The variables in force, in the order that they apply. HIP reads only one of its two."""
     hip = [name for name in _HIP if name in environment][:1]
@@ -25,9 +34,10 @@ def filters(environment: Mapping[str, str]) -> dict[str, str]:
 
 def _select(gpus: list[Gpu], value: str, is_rocr: bool) -> list[Gpu]:
     """Both runtimes keep what came before the first entry that they cannot use."""
+    numbered = {gpu.index if is_rocr else place: gpu for place, gpu in enumerate(gpus)}
     chosen: list[Gpu] = []
     for entry in value.split(","):
-        gpu = _named(gpus, entry.strip() if is_rocr else entry)  # HIP forgives no spaces
+        gpu = _named(numbered, entry.strip() if is_rocr else entry)  # HIP forgives no spaces
         if gpu is None or (gpu in chosen and is_rocr):
             break
         if gpu not in chosen:
@@ -35,10 +45,11 @@ def _select(gpus: list[Gpu], value: str, is_rocr: bool) -> list[Gpu]:
     return chosen
 
 
-def _named(gpus: list[Gpu], entry: str) -> Gpu | None:
+def _named(gpus: Mapping[int, Gpu], entry: str) -> Gpu | None:
     if re.fullmatch("[0-9]{1,9}", entry):
-        return gpus[int(entry)] if int(entry) < len(gpus) else None
+        return gpus.get(int(entry))
     if re.fullmatch("GPU-[0-9a-f]+", entry, re.IGNORECASE):
-        matches = [gpu for gpu in gpus if (gpu.uuid or "").lower().startswith(entry.lower())]
+        start = entry.lower()
+        matches = [gpu for gpu in gpus.values() if (gpu.uuid or "").lower().startswith(start)]
         return matches[0] if len(matches) == 1 else None
     return None

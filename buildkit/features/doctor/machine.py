@@ -1,6 +1,5 @@
 """What several checks need to know, worked out once from a snapshot."""
 
-import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -56,9 +55,14 @@ class Machine:
         return [node[1] for node in sorted(found, key=lambda node: int(node[2]))]
 
     @cached_property
-    def gpus(self) -> list[Gpu]:
-        """Those that the compute driver lists, hidden or not."""
+    def listed(self) -> list[Gpu]:
+        """Those that the compute driver lists, even if this container was not given them."""
         return kfd.parse(self.snapshot.files[f"{node}/properties"] for node in self.nodes)
+
+    @cached_property
+    def gpus(self) -> list[Gpu]:
+        """Those that ROCm's runtime finds, hidden or not."""
+        return kfd.within_reach(self.listed, self.snapshot.devices)
 
     @cached_property
     def visible(self) -> list[Gpu]:
@@ -67,11 +71,7 @@ class Machine:
     @cached_property
     def override(self) -> str | None:
         """The target that HSA_OVERRIDE_GFX_VERSION names, if it is set and well formed."""
-        value = self.snapshot.environment.get(OVERRIDE, "")
-        if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]{1,2}){2}", value):
-            return None
-        major, minor, step = map(int, value.split("."))
-        return targets.from_kfd_version(major * 10_000 + minor * 100 + step)
+        return targets.from_override(self.snapshot.environment.get(OVERRIDE, ""))
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from buildkit.features.doctor.finding import Finding
 from buildkit.features.doctor.machine import OVERRIDE, Machine
-from buildkit.gpu import targets, visibility
+from buildkit.gpu import environment, kfd, targets, visibility
 
-_KFD = "/dev/kfd"
+_KFD = kfd.DEVICE
 
 
 def device_nodes(machine: Machine) -> Iterator[Finding]:
-    if not machine.gpus and not any(card.driver == "amdgpu" for card in machine.cards):
+    if not machine.listed and not any(card.driver == "amdgpu" for card in machine.cards):
         return
     devices = machine.snapshot.devices
-    renders = [f"/dev/dri/renderD{gpu.render_minor}" for gpu in machine.gpus if gpu.render_minor]
+    renders = [name for gpu in machine.listed for name in kfd.devices_of(gpu) if name != _KFD]
     renders = renders or [name for name in devices if name != _KFD] or ["/dev/dri/renderD128"]
     missing = [name for name in (_KFD, *renders) if name not in devices]
     if machine.container and any(name in devices for name in renders):
@@ -74,6 +74,14 @@ def override(machine: Machine) -> Iterator[Finding]:
             yield Finding("override-in-use", f"{cause}, a close relative.", advice, "note")
         else:
             yield Finding("stale-override", f"{cause}, which faults or gives wrong results.", unset)
+
+
+def start_up(machine: Machine) -> Iterator[Finding]:
+    def can_write(folder: str) -> bool:
+        return f"cannot write {folder}" not in machine.snapshot.outputs
+
+    for hazard in environment.hazards(machine.snapshot.environment, can_write):
+        yield Finding(hazard.id, hazard.cause, hazard.fix, "warning")
 
 
 def _can_pose_as(arch: str, other: str) -> bool:

@@ -19,7 +19,7 @@ _FROM_LOG_WITHOUT_DRIVER = {"bar-unassigned", "firmware-missing"}
 
 
 def presence(machine: Machine) -> Iterator[Finding]:
-    if machine.cards or machine.gpus:
+    if machine.cards or machine.listed:
         return
     if "/dev/dxg" in machine.snapshot.paths:
         yield Finding(
@@ -106,7 +106,7 @@ def _fault(machine: Machine, card: Card) -> Finding | None:
             "kernel's command line, run `sudo update-initramfs -u`, and reboot.",
             "warning",
         )
-    gpu = next((gpu for gpu in machine.gpus if gpu.pci_address == card.address), None)
+    gpu = next((gpu for gpu in machine.listed if gpu.pci_address == card.address), None)
     if not gpu and not machine.container:  # a container may be given only some cards
         return Finding(
             "not-in-kfd",

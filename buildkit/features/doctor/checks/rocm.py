@@ -8,6 +8,8 @@ from buildkit.features.doctor.finding import Finding
 from buildkit.features.doctor.machine import Machine
 from buildkit.toolchain.model import version_numbers
 
+_TENSILE = "ROCBLAS_TENSILE_LIBPATH"
+
 
 def installs(machine: Machine) -> Iterator[Finding]:
     found = machine.rocm_installs
@@ -29,12 +31,8 @@ def rocblas(machine: Machine) -> Iterator[Finding]:
         snapshot.paths[link[0]]: link[1] for link in snapshot.paths_like(r"(.*)/librocblas\.so.*")
     }
     for library, folder in links.items():
-        tensile = code.named_in(
-            path.removeprefix(folder)
-            for path in snapshot.paths
-            if path.startswith(f"{folder}/rocblas/")
-        )
-        if lacking := sorted(set(machine.targets) - tensile):
+        elsewhere = snapshot.environment.get(_TENSILE)  # then `tensile_variable` looks there
+        if not elsewhere and (lacking := _without_tensile(machine, f"{folder}/rocblas/")):
             name, what = "tensile-missing", "no Tensile kernels"
         elif snapshot.root and (
             lacking := code.lacking(snapshot.root / library.lstrip("/"), machine.targets)
@@ -50,6 +48,23 @@ def rocblas(machine: Machine) -> Iterator[Finding]:
             f"{', or go back to ROCm 6.3.3' if 'gfx906' in lacking else ''}.",
             "warning",
         )
+
+
+def tensile_variable(machine: Machine) -> Iterator[Finding]:
+    folder = machine.snapshot.environment.get(_TENSILE)
+    if folder and (lacking := _without_tensile(machine, folder)):
+        yield Finding(
+            "hip-variable",
+            f"{_TENSILE}={folder} holds no Tensile kernels for {', '.join(lacking)}. Programs "
+            "that use an installed rocBLAS, or torch's, will abort.",
+            f"`unset {_TENSILE}`, and take it out of your shell's start-up files.",
+            "warning",
+        )
+
+
+def _without_tensile(machine: Machine, folder: str) -> list[str]:
+    inside = (path for path in machine.snapshot.paths if path.startswith(folder))
+    return sorted(set(machine.targets) - code.named_in(p.removeprefix(folder) for p in inside))
 
 
 def cxx_headers(machine: Machine) -> Iterator[Finding]:

@@ -58,8 +58,13 @@ rocm() {
 }
 
 for name in HOME ROCM_PATH HIP_PATH LD_LIBRARY_PATH CONDA_PREFIX HSA_OVERRIDE_GFX_VERSION \
-    ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES container; do
+    ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES container \
+    AMD_OCL_BUILD_OPTIONS AMD_OCL_BUILD_OPTIONS_APPEND HIP_DEVICE_LIB_PATH AMD_LOG_LEVEL_FILE \
+    HIP_FORCE_SPIRV_CODEOBJECT ROCBLAS_TENSILE_LIBPATH SOURCE_DATE_EPOCH TMPDIR TMP TEMP TEMPDIR; do
     value=$(printenv "$name") && record variable "$name" && printf %s "$value"
+done
+for folder in /tmp "$TMPDIR" "$TMP" "$TEMP" "$TEMPDIR" "$(dirname "$AMD_LOG_LEVEL_FILE")"; do
+    [ -w "${folder:-.}/." ] || record output "cannot write ${folder:-.}"
 done
 
 output user id -un
@@ -105,6 +110,7 @@ for prefix in "$root/opt/rocm" "$root"/opt/rocm-* "$root"/opt/rocm/core-* "$root
     ${ROCM_PATH:+"$root$ROCM_PATH"} ${HIP_PATH:+"$root$HIP_PATH"}; do
     rocm "$prefix"
 done
+[ -z "$ROCBLAS_TENSILE_LIBPATH" ] || names "$root$ROCBLAS_TENSILE_LIBPATH"/*gfx*
 names "$root"/usr/lib*/gcc/x86_64-*/*/crtbegin.o "$root"/usr/include/c++/*/cmath \
     "$root"/usr/lib/gcc/x86_64-*/*/include/g++-v*/cmath
 links "$root"/usr/lib*/libstdc++.so.6 "$root/usr/lib/x86_64-linux-gnu/libstdc++.so.6"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from buildkit.gpu import environment
 from buildkit.support import process
 from tests.support.machines import AS_A_USER, CARD, NO_WINDOW, NODES, Machine
 
@@ -273,3 +274,25 @@ def test_a_triton_that_does_not_match(machine, python):
     assert_only(machine, "triton-mismatch", "3.1.0", "3.5.1", python=python.path)
     python.install("triton", "3.5.1")
     assert_only(machine, "triton-mismatch", "Both", python=python.path)
+
+
+@pytest.mark.parametrize(
+    ("variable", "name"),
+    [
+        *((variable, "hip-variable") for variable in environment.FOR_THE_COMPILER),
+        *((variable, "temporary-folder") for variable in ("TMPDIR", "TMP", "TEMP", "TEMPDIR")),
+        ("AMD_LOG_LEVEL_FILE", "hip-variable"),
+        ("ROCBLAS_TENSILE_LIBPATH", "hip-variable"),
+        ("SOURCE_DATE_EPOCH", "hip-variable"),
+    ],
+)
+def test_a_variable_that_stops_hip(machine, variable, name):
+    machine.variables[variable] = "/no such/folder"
+    assert_only(machine, name, f"{variable}=/no such/folder")
+
+
+def test_tensile_files_may_be_lent_from_another_folder(machine):
+    machine.remove("opt/rocm/lib/rocblas")
+    machine.write("lent/TensileLibrary_lazy_gfx906.dat")
+    machine.variables["ROCBLAS_TENSILE_LIBPATH"] = "/lent/"
+    assert machine.findings() == {}
