@@ -2,17 +2,19 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from buildkit.errors import ToolchainError
 from buildkit.gpu import kfd, visibility
+from buildkit.gpu.model import Gpu
 from buildkit.gpu.targets import base
 from buildkit.support import home, process, progress
 from buildkit.toolchain.model import LOADER, Rocm
 
-SECONDS = 60
+_SECONDS_TO_COMPILE = 600
+_SECONDS_ON_A_CARD = 60
+_CARD_IS_FULL = 75
 _SOURCE = Path(__file__).parent / "data/probe.hip"
 _STAGES = {
     "start": (
@@ -38,47 +40,53 @@ _STAGES = {
 
 def probe(rocm: Rocm, targets: Sequence[str]) -> None:
     """Run a kernel and a rocBLAS product on each card of these targets, if the host has any."""
-    cards = {gpu.arch for gpu in visibility.visible(kfd.read_gpus(), os.environ)}
-    present = [target for target in targets if base(target) in cards]
+    gpus = visibility.visible(kfd.usable_gpus(), os.environ)
+    present = [target for target in targets if any(gpu.arch == base(target) for gpu in gpus)]
     if not present:
         return
-    deadline = time.monotonic() + SECONDS
     with (
         progress.step(f"Trying the toolchain on {', '.join(present)}"),
         tempfile.TemporaryDirectory(dir=home.folder("tmp"), prefix="probe-") as scratch,
     ):
         program = Path(scratch, "probe")
         _compile(rocm, present, program)
-        _run(rocm, present, program, max(deadline - time.monotonic(), 1))
+        for gpu in gpus:
+            if gpu.arch in map(base, present):
+                _run(rocm, gpu, program)
 
 
 def _compile(rocm: Rocm, targets: Sequence[str], program: Path) -> None:
     command: list[str | Path] = [*rocm.hip_command(targets), _SOURCE, "-lrocblas", "-o", program]
-    result = process.run(command, env=rocm.environment(), timeout=SECONDS)
+    env = rocm.environment() | {"TMPDIR": str(program.parent)}
+    result = process.run(command, env=env, timeout=_SECONDS_TO_COMPILE)
     if not result.ok:
         raise ToolchainError(
-            f"{rocm.clang} cannot build a small HIP program:\n{_why(result)}",
+            f"{rocm.clang} cannot build a small HIP program:\n{_why(result, _SECONDS_TO_COMPILE)}",
             "Try another --toolchain: `buildkit toolchain list` shows them.",
         )
 
 
-def _run(rocm: Rocm, targets: Sequence[str], program: Path, seconds: float) -> None:
+def _run(rocm: Rocm, gpu: Gpu, program: Path) -> None:
+    """With the card alone in sight: HIP stops loading at the first GPU that it has no code for."""
     libraries = os.pathsep.join(map(str, rocm.library_dirs))
-    env = visibility.filters(os.environ)
-    command: list[str | Path] = [program, *{base(target) for target in targets}]
+    env = visibility.only([gpu]) | {"TMPDIR": str(program.parent)}  # HIP compiles as it starts
+    command: list[str | Path] = [program]
     if rocm.glibc:
         command[:0] = [rocm.glibc / LOADER, "--library-path", libraries]
     else:
         env["LD_LIBRARY_PATH"] = libraries
-    result = process.run(command, env=env, timeout=seconds)
-    if not result.ok:
+    result = process.run(command, env=env, timeout=_SECONDS_ON_A_CARD)
+    card = " at ".join(filter(None, [gpu.arch, gpu.pci_address]))
+    if result.status == _CARD_IS_FULL:  # as when a server has it, which is no reason not to build
+        progress.warn(f"The toolchain was not tried on the {card}: its memory is full.")
+    elif not result.ok:
         lines = ["stage: start", *result.stdout.splitlines()]
         stage = [line.removeprefix("stage: ") for line in lines if line.startswith("stage: ")][-1]
         cause, next_step = _STAGES[stage]
-        raise ToolchainError(f"{cause} ({', '.join(targets)}): {_why(result)}", next_step)
+        raise ToolchainError(f"{cause} ({card}): {_why(result, _SECONDS_ON_A_CARD)}", next_step)
 
 
-def _why(result: process.Result) -> str:
+def _why(result: process.Result, seconds: int) -> str:
     if result.timed_out:
-        return f"no answer within {SECONDS} seconds."
+        return f"no answer within {seconds} seconds."
     return "\n".join(result.stderr.strip().splitlines()[-8:]) or f"exit status {result.status}."
