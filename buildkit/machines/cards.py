@@ -1,20 +1,20 @@
 """Choosing the GPUs to test on, and freeing those that are busy."""
 
-import re
 import shlex
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from buildkit.config.validation import Validate, words
 from buildkit.errors import CheckError, RemoteError
 from buildkit.gpu import targets as gpu_targets
+from buildkit.gpu import visibility
 from buildkit.gpu.model import Gpu
 from buildkit.machines.runner import Runner
 from buildkit.support import progress
 
-_SECONDS_TO_SETTLE = 1  # the load that a card reports lags behind its work
+_SECONDS_TO_SETTLE = 2  # what a card reports lags behind a program that has just ended
 _SECONDS_TO_BE_FREED = 20
 
 
@@ -29,11 +29,18 @@ def label(gpu: Gpu) -> str:
     return f"GPU {gpu.index} ({gpu.arch})"
 
 
-def fitting(runner: Runner, targets: Sequence[str]) -> list[Gpu]:
-    """The GPUs that an artifact has code for. An integrated one counts only if it is alone."""
+def fitting(
+    runner: Runner, targets: Sequence[str], env: Mapping[str, str] | None = None
+) -> list[Gpu]:
+    """The GPUs that an artifact has code for. An integrated one counts only if it is alone.
+
+    `env` is what its programs will be given, which may choose among the cards.
+    """
     processors = {gpu_targets.base(target) for target in targets}
-    posing_as = _override(runner.variables().get("HSA_OVERRIDE_GFX_VERSION", ""))
-    gpus = [gpu for gpu in runner.host().gpus if (posing_as or gpu.arch) in processors]
+    override = {**runner.variables(), **(env or {})}.get("HSA_OVERRIDE_GFX_VERSION", "")
+    posing_as = gpu_targets.from_override(override)
+    chosen = visibility.visible(runner.host().gpus, env or {})
+    gpus = [gpu for gpu in chosen if (posing_as or gpu.arch) in processors]
     return [gpu for gpu in gpus if not gpu.integrated] or gpus
 
 
@@ -87,11 +94,3 @@ def _start_again(runner: Runner, settings: Validate) -> None:
         problem = f"could not be run: {error.cause}"
     if problem:
         progress.warn(f"The start hook {problem}\nRun it yourself: {shlex.join(start)}")
-
-
-def _override(version: str) -> str | None:
-    """gfx1030 for 10.3.0."""
-    if not (parts := re.fullmatch(r"(\d{1,2})\.(\d{1,2})\.(\d{1,2})", version.strip())):
-        return None
-    major, minor, stepping = map(int, parts.groups())
-    return gpu_targets.from_kfd_version(major * 10_000 + minor * 100 + stepping)

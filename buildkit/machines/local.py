@@ -28,10 +28,16 @@ class LocalRunner(Runner):
 
     def state(self) -> object:
         """Without waiting for rocminfo: every cached build asks."""
-        return [None, [asdict(gpu) for gpu in kfd.read_gpus()], self.variables()]
+        return [None, [asdict(gpu) for gpu in kfd.usable_gpus()], self.variables()]
 
     def variables(self) -> dict[str, str]:
         return {name: os.environ[name] for name in INHERITED if name in os.environ} | self._given
+
+    def own_variables(self) -> dict[str, str]:
+        return dict(os.environ)
+
+    def can_write(self, folder: str) -> bool:
+        return os.access(f"{folder}/.", os.W_OK)
 
     def place(self, path: Path, *beside: Path) -> Path:
         return path.absolute()

@@ -1,6 +1,7 @@
 """Where checks run: on this machine, or on another over ssh."""
 
 import os
+import shlex
 import socket as sockets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -8,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 
+from buildkit.gpu import environment
 from buildkit.gpu.model import Gpu, Host
 from buildkit.machines import sensors
 from buildkit.support import process
@@ -23,6 +25,13 @@ INHERITED = (
 )
 """These say which GPUs the user wants used, and how. Nothing else may prop up an artifact."""
 
+_OWN_VARIABLES = """
+set -f
+for name in $(env | cut -d= -f1); do
+    case $name in {names}) printf '%s=%s\\0' "$name" "$(printenv "$name")" ;; esac
+done
+"""
+_SECONDS_FOR_A_QUESTION = 60
 _AMDGPU_VERSION, _KERNEL_VERSION = "/sys/module/amdgpu/version", "/proc/sys/kernel/osrelease"
 
 
@@ -110,8 +119,21 @@ class Runner(ABC):
         """JSON that changes when the machine or its GPUs do."""
         return [self.destination, [asdict(gpu) for gpu in self.host().gpus], self.variables()]
 
+    def own_variables(self) -> dict[str, str]:
+        """Those of the user's that bear on ROCm. Checks run without most of them."""
+        names = "|".join([*(f"{start}*" for start in environment.TUNING), *environment.OTHERS])
+        script = _OWN_VARIABLES.format(names=names)
+        printed = self.script(script, timeout=_SECONDS_FOR_A_QUESTION).stdout
+        pairs = (pair.partition("=") for pair in printed.split("\0") if pair)
+        return {name: value for name, _, value in pairs}
+
+    def can_write(self, folder: str) -> bool:
+        """Whether the user can make files in a folder there."""
+        script = shlex.join(["test", "-w", f"{folder}/."])
+        return self.script(script, timeout=_SECONDS_FOR_A_QUESTION).ok
+
     def readings(self, gpus: Sequence[Gpu]) -> list[sensors.Reading]:
-        found = self.read([pattern for gpu in gpus for pattern in sensors.patterns(gpu)])
+        found = self.read(sorted({pattern for gpu in gpus for pattern in sensors.patterns(gpu)}))
         return [sensors.reading(gpu, found) for gpu in gpus]
 
     def driver(self) -> str:

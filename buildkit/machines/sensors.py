@@ -1,20 +1,41 @@
 """How busy and how hot a card is, from the files that the amdgpu driver keeps in sysfs."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from buildkit.gpu import kfd
 from buildkit.gpu.model import Gpu
 
 _BUSY_PERCENT = 20
-_BUSY_MEMORY = 0.25  # a desktop takes less than this, and a loaded model more
+_BUSY_BYTES = 512 << 20  # more than the driver itself takes, and less than any useful model
+_BUSY_SHARE_WITH_DISPLAY = 0.25  # a desktop takes less than this
+_LEAST_OF_A_PROGRAM = 16 << 20  # the driver lists a program under the cards that it ignores, too
 _THROTTLE_MARGIN = 5  # clocks begin to drop a little before the critical temperature
+_USUAL_LIMIT = 100
+_MOST_CREDIBLE_LIMIT = 150  # some firmware fills an unused limit with ones
+_PROGRAMS = "/sys/class/kfd/kfd/proc"
 _FILES = (
+    "drm/card*/card*/status",
     "gpu_busy_percent",
     "mem_info_vram_total",
     "mem_info_vram_used",
     "hwmon/hwmon*/temp*_crit",
     "hwmon/hwmon*/temp*_input",
+    "hwmon/hwmon*/temp*_label",
 )
+
+
+@dataclass(frozen=True)
+class Sensor:
+    label: str
+    """edge, junction or mem."""
+    degrees: float
+    critical: float | None = None
+
+    def limit(self, users_limit: int | None = None) -> float:
+        """Where work must stop. The user can lower the card's own limit, but not raise it."""
+        return min(filter(None, (self.critical, users_limit)), default=_USUAL_LIMIT)
 
 
 @dataclass(frozen=True)
@@ -25,40 +46,90 @@ class Reading:
     temperature: float | None = None
     """In °C, on the hottest sensor."""
     throttled: bool = False
+    sensors: tuple[Sensor, ...] = ()
+    programs: Mapping[int, int] = field(default_factory=dict)
+    """The bytes that each ROCm program holds, by its process id on the host."""
+    has_display: bool = False
 
     @property
     def why_busy(self) -> str | None:
-        if self.memory_used > _BUSY_MEMORY * self.memory_total > 0:
+        if self.programs:
+            held = (f"process {pid} holds {_size(size)}" for pid, size in self.programs.items())
+            return ", ".join(held)
+        # Vulkan's programs are in no list, so only the memory shows an idle one.
+        most = _BUSY_SHARE_WITH_DISPLAY * self.memory_total if self.has_display else _BUSY_BYTES
+        if self.memory_total and self.memory_used > most:
             used, total = self.memory_used / 2**30, self.memory_total / 2**30
             return f"{used:.1f} of {total:.0f} GiB in use"
         return f"{self.busy_percent}% load" if self.busy_percent >= _BUSY_PERCENT else None
 
+    def too_hot(self, users_limit: int | None = None) -> Sensor | None:
+        """A sensor that is at its limit. It need not be the hottest: memory bears less."""
+        sensors = self.sensors or (Sensor("hottest", self.temperature or 0),)
+        return next((each for each in sensors if each.degrees >= each.limit(users_limit)), None)
+
 
 def patterns(gpu: Gpu) -> list[str]:
     """The files that `reading` wants."""
-    return [f"{_folder(gpu)}{name}" for name in _FILES]
+    of_the_driver = [f"{kfd.NODES}/*/gpu_id", f"{kfd.NODES}/*/properties", f"{_PROGRAMS}/*/vram_*"]
+    return [*(f"{_folder(gpu)}{name}" for name in _FILES), *of_the_driver]
 
 
 def reading(gpu: Gpu, files: Mapping[str, str]) -> Reading:
     """From the texts of the files, by path. Whatever a card does not report is left at rest."""
-    values = {
-        path.removeprefix(_folder(gpu)): int(content)
+    own = {
+        path.removeprefix(_folder(gpu)): content.strip()
         for path, content in files.items()
-        if path.startswith(_folder(gpu)) and content.strip().isdecimal()
+        if path.startswith(_folder(gpu))
     }
-    sensors = [
-        (value / 1000, values.get(name.replace("_input", "_crit"), 0) / 1000)
-        for name, value in values.items()
-        if name.endswith("_input")
-    ]
-    return Reading(
-        busy_percent=values.get("gpu_busy_percent", 0),
-        memory_used=values.get("mem_info_vram_used", 0),
-        # An integrated GPU's own memory is a small carve-out, which the desktop alone may fill.
-        memory_total=0 if gpu.integrated else values.get("mem_info_vram_total", 0),
-        temperature=max((now for now, _ in sensors), default=None),
-        throttled=any(now >= critical - _THROTTLE_MARGIN > 0 for now, critical in sensors),
+    sensors = tuple(
+        _sensor(name.removesuffix("_input"), own)
+        for name in sorted(own)
+        if name.endswith("_input") and _number(own[name])
     )
+    return Reading(
+        busy_percent=_number(own.get("gpu_busy_percent")),
+        memory_used=_number(own.get("mem_info_vram_used")),
+        # An integrated GPU's own memory is a small carve-out, which the desktop alone may fill.
+        memory_total=0 if gpu.integrated else _number(own.get("mem_info_vram_total")),
+        temperature=max((sensor.degrees for sensor in sensors), default=None),
+        throttled=any(s.critical and s.degrees >= s.critical - _THROTTLE_MARGIN for s in sensors),
+        sensors=sensors,
+        programs=_programs(gpu, files),
+        has_display="connected" in own.values(),
+    )
+
+
+def _sensor(name: str, files: Mapping[str, str]) -> Sensor:
+    critical = _number(files.get(f"{name}_crit")) / 1000
+    return Sensor(
+        label=files.get(f"{name}_label", "edge"),  # old cards have only that one, unnamed
+        degrees=_number(files[f"{name}_input"]) / 1000,
+        critical=critical if 0 < critical <= _MOST_CREDIBLE_LIMIT else None,
+    )
+
+
+def _programs(gpu: Gpu, files: Mapping[str, str]) -> dict[int, int]:
+    """The driver counts each program's memory under an id that only the card's node tells."""
+    ids = [
+        files.get(f"{path.removesuffix('properties')}gpu_id", "").strip()
+        for path, content in files.items()
+        if f"drm_render_minor {gpu.render_minor}" in content.splitlines()
+    ]
+    held = {
+        int(match[1]): _number(content)
+        for path, content in files.items()
+        if (match := re.fullmatch(f"{_PROGRAMS}/([0-9]+)/vram_([0-9]+)", path)) and match[2] in ids
+    }
+    return {pid: size for pid, size in sorted(held.items()) if size >= _LEAST_OF_A_PROGRAM}
+
+
+def _number(content: str | None) -> int:
+    return int(content) if content and content.strip().isdecimal() else 0
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**30:.1f} GiB" if size >= 2**30 else f"{size >> 20} MiB"
 
 
 def _folder(gpu: Gpu) -> str:

@@ -50,15 +50,18 @@ def run(
 
 
 def _take_temperature(subject: Subject, heat: Heat) -> None:
-    gpus, limit = subject.gpus, subject.settings.max_temperature
+    gpus, users_limit = subject.gpus, subject.settings.max_temperature
     for gpu, reading in zip(gpus, subject.runner.readings(gpus), strict=True):
         heat.throttled |= reading.throttled
         if reading.temperature is None:
             continue
         heat.temperature = max(heat.temperature or 0, reading.temperature)
-        if reading.temperature >= limit:
+        if sensor := reading.too_hot(users_limit):
+            limit = sensor.limit(users_limit)
             raise TooHotError(
-                f"Stopped: {cards.label(gpu)} reached {reading.temperature:.0f} °C, "
-                f"and the limit is {limit} °C.",
-                "Cool the card, or change max_temperature in buildkit.toml.",
+                f"Stopped: {cards.label(gpu)} reached {sensor.degrees:.0f} °C on its "
+                f"{sensor.label} sensor, and the limit is {limit:.0f} °C.",
+                "That is the card's own limit. Give it more air, or lower its power limit."
+                if limit == sensor.critical
+                else "Cool the card, or change max_temperature in buildkit.toml.",
             )
