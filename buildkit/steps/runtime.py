@@ -15,7 +15,10 @@ from buildkit.toolchain.prepare import prepare
 
 # HIP opens comgr only at run time, so no library's list of needs has it.
 ROCM_LIBRARIES = ("libamdhip64.so", "libamd_comgr.so", "librocblas.so", "libhipblas.so")
-_HOST_LIBRARY_DIRS = tuple(map(Path, ("/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")))
+# AMD's packages keep a libdrm of their own in /opt/amdgpu, ahead of the distribution's.
+_HOST_PREFIXES = (Path("/opt/amdgpu"), Path("/usr"))
+_LIBRARY_FOLDERS = ("lib/x86_64-linux-gnu", "lib64", "lib")
+_LOADER_SETTINGS = Path("/etc/ld.so.conf.d")
 _LICENCE_FILES = ("copyright", "LICENSE*", "COPYING*")
 # Libraries whose package is not named after them.
 _PACKAGE_NAMES = {"z": "zlibg", "crypto": "ssl", "amdhip": "hip"}
@@ -28,18 +31,22 @@ class Runtime(Step):
     libraries: tuple[str, ...] = ROCM_LIBRARIES
     """These, and all that they need."""
 
+    def check_ahead(self) -> None:
+        if not self.toolchain.managed:
+            self._libraries(prepare(self.toolchain, self.targets))
+
     def run(self, job: Job) -> None:
         from buildkit.binaries import elf
         from buildkit.toolchain import rocblas
 
         rocm = prepare(self.toolchain, self.targets)
-        libraries = _with_dependencies(rocm, self.libraries)
+        libraries = self._libraries(rocm)
         wanted = {f"{layout.RUNTIME_LIBRARIES}/{name}": path for name, path in libraries.items()}
         for path, name in rocblas.tensile_files(rocm, self.targets):
             wanted[f"{layout.RUNTIME_TENSILE}/{name}"] = path
         for path, name in rocblas.kpack_files(rocm, self.targets):
             wanted[os.path.normpath(f"{layout.RUNTIME_LIBRARIES}/{name}")] = path
-        roots = rocm.data_roots if rocm.sysroot else (*rocm.data_roots, rocm.prefix, Path("/usr"))
+        roots = (*rocm.data_roots, *(() if rocm.sysroot else (rocm.prefix, *_HOST_PREFIXES)))
         card_names = (path for root in roots for path in root.glob("share/libdrm/amdgpu.ids"))
         if found := next(card_names, None):
             wanted[layout.RUNTIME_CARD_NAMES] = found
@@ -59,29 +66,35 @@ class Runtime(Step):
         job.facts["libraries"] = list(libraries)
         job.facts["glibc"] = elf.glibc_floor(list(libraries.values()))
 
+    def _libraries(self, rocm: Rocm) -> dict[str, Path]:
+        return _with_dependencies(rocm, (*self.libraries, *rocm.added_libraries))
+
 
 def _with_dependencies(rocm: Rocm, names: Iterable[str]) -> dict[str, Path]:
     """Libraries by the name that the loader asks for, each after those that it needs."""
     from buildkit.binaries import elf
 
-    folders = rocm.library_dirs if rocm.sysroot else (*rocm.library_dirs, *_HOST_LIBRARY_DIRS)
+    on_the_host = [] if rocm.sysroot else _host_folders()
     found: dict[str, Path] = {}
     seen = set(layout.GLIBC_LIBRARIES)
 
-    def visit(name: str) -> None:
+    def visit(name: str, runpath: Iterable[Path] = ()) -> None:
         if name in seen:
             return
         seen.add(name)
+        folders = (*rocm.library_dirs, *(() if rocm.sysroot else runpath), *on_the_host)
         candidates = (p for folder in folders for p in sorted(folder.glob(f"{name}*")))
         path = next((p for p in candidates if p.is_file()), None)
         library = elf.read(path) if path else None
         if not (path and library):
             raise ToolchainError(
                 f"The runtime needs {name}, which the toolchain at {rocm.prefix} lacks.",
-                "Install it, or build with `--toolchain debian` or `--runtime system`.",
+                "Add it (to a Debian toolchain, with --package), or use `--runtime system`.",
             )
+        origin = str(path.resolve().parent)
+        own = [Path(re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, each)) for each in library.runpath]
         for needed in library.needed:
-            visit(needed)
+            visit(needed, filter(Path.is_absolute, own))
         found.setdefault(library.soname or name, path)
 
     for name in names:
@@ -89,9 +102,19 @@ def _with_dependencies(rocm: Rocm, names: Iterable[str]) -> dict[str, Path]:
     return found
 
 
+def _host_folders() -> list[Path]:
+    """Where the host's loader would look, after a library's own RUNPATH."""
+    usual = [prefix / name for prefix in _HOST_PREFIXES for name in _LIBRARY_FOLDERS]
+    settings = (
+        path.read_text(errors="replace") for path in sorted(_LOADER_SETTINGS.glob("*.conf"))
+    )
+    added = (line.partition("#")[0].strip() for each in settings for line in each.splitlines())
+    return [*usual, *(Path(line) for line in added if line.startswith("/"))]
+
+
 def _licence(library: str, roots: Iterable[Path]) -> Path | None:
     own = _letters(library.partition(".so")[0])
-    names = (own, _PACKAGE_NAMES.get(own))
+    names = (own, f"{own}amdgpu", _PACKAGE_NAMES.get(own))  # AMD's libdrm2-amdgpu
     for root in roots:
         for package in sorted([*root.glob("share/doc/*"), *root.glob("share/licenses/*")]):
             if _letters(package.name) in names:
