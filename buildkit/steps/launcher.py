@@ -1,10 +1,11 @@
 """The small program behind each name in `bin/`. See data/launcher.c."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.artifact import layout
+from buildkit.gpu import environment
 from buildkit.gpu import targets as gpu_targets
 from buildkit.plan import Job, Step
 from buildkit.support import files
@@ -13,28 +14,33 @@ from buildkit.toolchain.prepare import prepare
 
 _DATA = Path(__file__).with_name("data")
 _SHIM = "libbuildkit-self.so"
+ENVIRONMENT_LIBRARY = "libbuildkit-environment.so"
+"""What the launcher does to the environment, for a process that is running already."""
+
+
+def _sources() -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(_DATA.glob("*.[ch]"))}
 
 
 @dataclass(frozen=True)
 class Launcher(Step):
     toolchain: Toolchain
-    launcher_source: bytes = (_DATA / "launcher.c").read_bytes()
-    shim_source: bytes = (_DATA / "self.c").read_bytes()
+    sources: Mapping[str, bytes] = field(default_factory=_sources)
+    variables_to_drop: tuple[str, ...] = environment.FOR_THE_COMPILER
 
     def run(self, job: Job) -> None:
         rocm = prepare(self.toolchain, ())
-        (job.work / "launcher.c").write_bytes(self.launcher_source)
-        (job.work / "self.c").write_bytes(self.shim_source)
-        compile_c: list[str | Path] = [
-            rocm.clang,
-            "-O2",
-            "-s",
-            "-Wall",
-            "-fPIC",
-            "-U_FORTIFY_SOURCE",
-        ]
-        job.run([*compile_c, "launcher.c", "-o", job.out / "launcher"], env=rocm.environment())
-        job.run([*compile_c, "-shared", "self.c", "-o", job.out / _SHIM], env=rocm.environment())
+        for name, source in self.sources.items():
+            (job.work / name).write_bytes(source)
+        names = ",".join(f'"{name}"' for name in self.variables_to_drop)
+        flags = ["-O2", "-s", "-Wall", "-fPIC", "-U_FORTIFY_SOURCE", f"-DFOR_THE_COMPILER={names}"]
+        outputs = {
+            "launcher": ["launcher.c", "environment.c"],
+            _SHIM: ["-shared", "self.c"],
+            ENVIRONMENT_LIBRARY: ["-shared", "environment.c"],
+        }
+        for name, inputs in outputs.items():
+            job.run([rocm.clang, *flags, *inputs, "-o", job.out / name], env=rocm.environment())
 
 
 def install(
@@ -43,7 +49,8 @@ def install(
     """Give each of an artifact's programs its launcher."""
     for program in (artifact / layout.PROGRAMS).iterdir():
         files.copy_writable(compiled / "launcher", artifact / layout.LAUNCHERS / program.name)
-    files.copy_writable(compiled / _SHIM, artifact / layout.LIBRARIES / _SHIM)
+    for library in (_SHIM, ENVIRONMENT_LIBRARY):
+        files.copy_writable(compiled / library, artifact / layout.LIBRARIES / library)
     settings = {
         "targets": " ".join(targets),
         "gfx_target_versions": " ".join(str(gpu_targets.kfd_version(t)) for t in targets),

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.artifact import layout
-from buildkit.gpu import targets as gpu_targets
 from buildkit.plan import Component, Job
 from buildkit.steps.hip_wheels import SETTINGS, runtime_settings
+from buildkit.steps.launcher import ENVIRONMENT_LIBRARY
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.wheel import Wheel, licences_of
 from buildkit.support import files
@@ -23,11 +23,7 @@ class BindingsWheel(Wheel):
     def adjust(self, job: Job, root: Path, dist_info: Path) -> None:
         launcher = job.path(self.payload) / layout.LAUNCHER_SETTINGS
         settings = dict(line.split(" ", 1) for line in launcher.read_text().splitlines())
-        cards = {
-            "targets": self.targets,
-            "gfx_target_versions": [gpu_targets.kfd_version(target) for target in self.targets],
-            "system_libraries": settings["system_libraries"].split(":"),
-        }
+        cards = settings | {"system_libraries": settings["system_libraries"].split(":")}
         files.write_json(root / self.package / SETTINGS, runtime_settings(job, self) | cards)
 
 
@@ -42,6 +38,7 @@ def bindings_wheel(
 ) -> Component:
     """`built` with the artifact's `libraries` in PACKAGE/lib. It must import PACKAGE._buildkit."""
     folders = (layout.LAUNCHERS, layout.LIBRARIES)
+    libraries = (*libraries, ENVIRONMENT_LIBRARY)
     step = BindingsWheel(
         artifact,
         targets,

@@ -13,7 +13,6 @@ from pathlib import Path
 
 _HERE = Path(__file__).parent
 _SETTINGS = json.loads((_HERE / "_buildkit.json").read_bytes())
-_DEVICE_VARIABLES = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 # Only the programs use these, and Python's ssl module must get the host's.
 _NOT_FOR_PYTHON = ("libssl.", "libcrypto.")
 # Python's curses and readline need the host's, which may be newer than ours.
@@ -21,7 +20,7 @@ _HOSTS_FIRST = ("libtinfo.",)
 
 
 def _load():
-    _hide_other_gpus()
+    _prepare_environment()
     try:
         if _SETTINGS["runtime"]:
             _load_bundled_runtime(_SETTINGS["runtime"])
@@ -83,35 +82,18 @@ def _advice(error):
     return "Install the wheels again, with the command that the build printed."
 
 
-def _hide_other_gpus():
-    """ggml uses every GPU that it sees, and crashes on one that it has no code for."""
-    if any(name in os.environ for name in _DEVICE_VARIABLES):
-        return
-    gpus = _gpus()
-    ours = [name for name, version in gpus if version in _SETTINGS["gfx_target_versions"]]
-    if len(ours) == len(gpus):
-        return
-    if not ours:
-        if "HSA_OVERRIDE_GFX_VERSION" in os.environ:  # a card posing as one of our targets
-            return
-        targets = " ".join(_SETTINGS["targets"])
-        message = f"This build is for {targets}, and no such GPU is here. Using the CPU."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    os.environ["ROCR_VISIBLE_DEVICES"] = ",".join(ours) or "-1"
-
-
-def _gpus():
-    """Each one's name in ROCR_VISIBLE_DEVICES, and its target as the kernel numbers it."""
-    nodes = Path(os.environ.get("BUILDKIT_KFD_NODES") or "/sys/class/kfd/kfd/topology/nodes")
-    gpus = []
-    for node in sorted(nodes.glob("[0-9]*"), key=lambda node: (len(node.name), node.name)):
-        with suppress(OSError, ValueError):  # a GPU that this container may not use
-            lines = (line.split() for line in (node / "properties").read_text().splitlines())
-            properties = dict(words for words in lines if len(words) == 2)
-            if version := int(properties.get("gfx_target_version", 0)):
-                unique = int(properties.get("unique_id", 0))
-                gpus.append((f"GPU-{unique:016x}" if unique else str(len(gpus)), version))
-    return gpus
+def _prepare_environment():
+    """Hides the GPUs that we have no code for, and whatever would crash HIP as it starts."""
+    library = ctypes.CDLL(str(_HERE / "lib/libbuildkit-environment.so"))
+    prepare, getenv = library.buildkit_prepare_environment, ctypes.CDLL(None).getenv
+    prepare.restype = getenv.restype = ctypes.c_char_p
+    warning = prepare(_SETTINGS["targets"].encode(), _SETTINGS["gfx_target_versions"].encode())
+    if warning:
+        warnings.warn(os.fsdecode(warning), RuntimeWarning, stacklevel=2)
+    # os.environ is a copy. What was dropped stays in it, for compilers that this Python starts.
+    for name in (b"ROCR_VISIBLE_DEVICES", b"TMPDIR"):
+        if (value := getenv(name)) is not None:
+            os.environb[name] = value
 
 
 if "LLAMA_CPP_LIB_PATH" not in os.environ:  # which names libraries other than ours

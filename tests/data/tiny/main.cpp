@@ -3,6 +3,7 @@
 #include <filesystem>
 
 extern "C" int tiny_devices();
+extern "C" void tiny_compute();
 
 int main(int argc, char **argv) {
 #ifdef TINY_LOUD
@@ -11,6 +12,7 @@ int main(int argc, char **argv) {
     std::puts("greeting=hello");
 #endif
     std::printf("devices=%d\n", tiny_devices());
+    if (std::getenv("TINY_COMPUTE")) tiny_compute();
     std::printf("self=%s\n", std::filesystem::read_symlink("/proc/self/exe").c_str());
     for (int i = 1; i < argc; i++) {
         const char *value = std::getenv(argv[i]);

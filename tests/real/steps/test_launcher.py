@@ -9,14 +9,6 @@ import pytest
 from buildkit.support import files
 from tests.support import buildkit_json, tiny
 
-MI100, MI50, INTEGRATED = 90008, 90006, 100306
-
-
-@pytest.fixture(scope="module")
-def stored(shared_home, debian_toolchain):
-    built = tiny.build("--set", "runtime=bundled", env={"BUILDKIT_HOME": shared_home})
-    return Path(built["path"])
-
 
 @pytest.fixture
 def artifact(stored, tmp_path):
@@ -40,26 +32,6 @@ def test_it_runs_in_a_bare_environment_and_knows_its_own_name(artifact, tmp_path
     said = run(link, "ROCBLAS_TENSILE_LIBPATH", ROCBLAS_TENSILE_LIBPATH="/stale")
     assert (said["greeting"], said["self"]) == ("hello", str(artifact / "bin/tiny"))
     assert (Path(said["ROCBLAS_TENSILE_LIBPATH"]) / "TensileLibrary_lazy_gfx908.dat").exists()
-
-
-@pytest.mark.parametrize(
-    ("gpus", "env", "visible"),
-    [
-        ([(MI100, 0)], {}, "(unset)"),
-        ([(INTEGRATED, 0), (MI100, 0)], {}, "1"),
-        ([(MI100, 255), (MI50, 7), (INTEGRATED, 0), (MI100, 0)], {}, "GPU-00000000000000ff,3"),
-        ([(INTEGRATED, 0)], {}, "-1"),
-        ([(INTEGRATED, 0)], {"HSA_OVERRIDE_GFX_VERSION": "9.0.8"}, "(unset)"),
-        ([(INTEGRATED, 0), (MI100, 0)], {"HIP_VISIBLE_DEVICES": "0"}, "(unset)"),
-    ],
-)
-def test_it_keeps_off_gpus_that_it_was_not_built_for(stored, tmp_path, gpus, env, visible):
-    for node, (version, unique_id) in enumerate([(0, 0), *gpus]):
-        (tmp_path / str(node)).mkdir()
-        properties = f"gfx_target_version {version}\nunique_id {unique_id}\n"
-        (tmp_path / f"{node}/properties").write_text(properties)
-    said = run(stored / "bin/tiny", "ROCR_VISIBLE_DEVICES", BUILDKIT_KFD_NODES=tmp_path, **env)
-    assert said["ROCR_VISIBLE_DEVICES"] == visible
 
 
 def test_the_runtime_has_licences_and_only_the_targets_tensile_files(stored):
