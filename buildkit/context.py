@@ -30,8 +30,8 @@ class Context:
 
     @property
     def must_use(self) -> tuple[str, ...]:
-        """The CMake options that may not go unused."""
-        return () if self.request.allow_unused else tuple(sorted(self.request.defines))
+        """The CMake options that may go unused only with `--allow-unused`."""
+        return tuple(sorted(self.request.defines))
 
     def toolchain(
         self,

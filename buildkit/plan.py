@@ -14,10 +14,12 @@ from buildkit.request import Request
 from buildkit.sources.model import Source
 from buildkit.sources.patches import Patch
 from buildkit.store import entries
-from buildkit.support import files, process
+from buildkit.support import code, files, process
 from buildkit.support.failures import failure
 from buildkit.support.progress import Advance
 from buildkit.toolchain.model import Toolchain
+
+OWN_PACKAGES = ("buildkit", "buildkit_recipes")
 
 
 class Step(ABC):
@@ -27,7 +29,17 @@ class Step(ABC):
     """
 
     revision: ClassVar[int] = 1
-    """Raise it when a change to `run` changes its output."""
+    """Raise it when a change to one of buildkit's own steps changes its output.
+
+    The code of a step from elsewhere enters the key by itself.
+    """
+
+    def outside_files(self) -> list[Path]:
+        """Files of this machine that its fields only name. Their content enters the key."""
+        return []
+
+    def check_ahead(self) -> None:  # noqa: B027
+        """Raise now what `run` would raise, if that is quick to know. Nothing is compiled yet."""
 
     @abstractmethod
     def run(self, job: "Job") -> None:
@@ -42,7 +54,16 @@ class Component:
     @cached_property
     def inputs(self) -> dict[str, Any]:
         kind = {"step": type(self.step).__name__, "revision": self.step.revision}
-        return kind | {name: _keyed(value) for name, value in _fields(self.step)}
+        found = {"step_code": _foreign_code(self.step), "outside_files": self._outside_hashes()}
+        fields = {name: _keyed(value) for name, value in _fields(self.step)}
+        return kind | fields | {name: value for name, value in found.items() if value}
+
+    def is_outdated(self) -> bool:
+        """Whether a file that it names has changed since its key was worked out."""
+        return bool(self._outside_hashes() != self.inputs.get("outside_files", []))
+
+    def _outside_hashes(self) -> list[str]:
+        return [files.sha256(path) for path in self.step.outside_files()]
 
     @cached_property
     def key(self) -> str:
@@ -66,6 +87,8 @@ class Plan:
     notes: tuple[str, ...] = ()
     request: Request | None = None
     """What it answers."""
+    fates: tuple[tuple[str, str], ...] = ()
+    """CMake options that the user gave, and what became of them."""
 
     @property
     def key(self) -> str:
@@ -82,13 +105,17 @@ class Job:
 
     component: Component
     work: Path
-    """Scratch space. After a failure it is kept, and the next attempt finds it as it was left."""
+    """Scratch space. After a failure it is kept, and the next attempt finds it as it was left.
+
+    If anything else has touched it since, that attempt finds it empty.
+    """
     out: Path
     log: Path
     advance: Advance
     parallel_jobs: int
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    allow_unused: bool = False
 
     def entry(self, need: Component) -> entries.Entry:
         entry = entries.get(need.key)
@@ -102,7 +129,7 @@ class Job:
 
     def run(self, command: process.Command, **options: Any) -> process.Result:
         """`process.run`, logged, with failure raised as an error that shows its cause."""
-        result = process.run(command, log=self.log, **{"cwd": self.work, **options})
+        result = process.run(command, log=self.log, **{"cwd": self.work, "tied": True, **options})
         if not result.ok:
             raise failure(self.component.name, result, self.work, self.log)
         return result
@@ -115,6 +142,16 @@ def in_order(*goals: Component) -> list[Component]:
         for component in (*in_order(*goal.needs), goal):
             ordered.setdefault(component.key, component)
     return list(ordered.values())
+
+
+def _foreign_code(step: Step) -> list[str]:
+    """Digests of the modules that define a user's step, and of their own package's helpers."""
+    paths: set[Path] = set()
+    for kind in type(step).__mro__:
+        top = kind.__module__.partition(".")[0]
+        if issubclass(kind, Step) and top not in OWN_PACKAGES:
+            paths.update(code.reached_from(kind.__module__, within=(top,)).values())
+    return sorted(map(code.digest, paths))
 
 
 def _fields(value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """The list of a folder's files with their hashes, and checking a folder against it."""
 
+import math
 import stat
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -24,16 +25,23 @@ def describe(folder: Path) -> Contents:
 
 def differences(folder: Path, contents: Contents, *, quick: bool = False) -> list[str]:
     """What is missing or changed, in words. `quick` compares only sizes."""
-    found = []
+    return differences_since(folder, contents, math.inf if quick else 0)[0]
+
+
+def differences_since(folder: Path, contents: Contents, time_ns: float) -> tuple[list[str], bool]:
+    """The same, judging older files by size alone. Also tells whether any file had to be read."""
+    found, read_any = [], False
     for name, expected in contents.items():
         path = folder / name
         try:
-            same_size = path.lstat().st_size == expected["size"]
-            if not (same_size and (quick or fingerprint(path) == expected)):
+            status = path.lstat()
+            to_read = status.st_mtime_ns >= time_ns or not time_ns
+            read_any |= to_read
+            if status.st_size != expected["size"] or (to_read and fingerprint(path) != expected):
                 found.append(f"{name} has changed")
         except OSError:
             found.append(f"{name} is missing")
-    return found
+    return found, read_any
 
 
 def fingerprint(path: Path) -> Fingerprint:

@@ -3,7 +3,9 @@
 import dataclasses
 import inspect
 import shlex
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from buildkit.request import Request
     from buildkit.validate.model import Validation
 
+_FATES = ("Option", "What became of it")
 
 PythonFlag = Annotated[
     str | None, Option(metavar="PATH", help="The Python, or its venv, whose torch to fit.")
@@ -41,6 +44,12 @@ class Flags:
     define: Annotated[
         list[str] | None, Option("-D", "--define", metavar="NAME=VALUE", help="A CMake option.")
     ] = None
+    cmake: Annotated[
+        str | None, Option(metavar="LINE", help="A CMake command from a README. It is not run.")
+    ] = None
+    package: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A Debian package to add to the toolchain.")
+    ] = None
     allow_unused: Annotated[
         bool, Option("--allow-unused", help="Accept a -D option that CMake never uses.")
     ] = False
@@ -58,6 +67,9 @@ class Flags:
     ] = None
     on: verdict.On = None
     require_gpu: verdict.RequireGpu = False
+    no_emulate: Annotated[
+        bool, Option("--no-emulate", help="With no card here, do not try a virtual one.")
+    ] = False
     as_json: JsonFlag = False
 
     def request(
@@ -74,6 +86,8 @@ class Flags:
             patches=tuple(self.patch or ()),
             toolchain=self.toolchain,
             defines=parse_defines(self.define or ()),
+            cmake=self.cmake,
+            packages=tuple(self.package or ()),
             allow_unused=self.allow_unused,
             plain=self.plain,
             wheels=wheels,
@@ -99,27 +113,37 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def run(request: "Request", flags: Flags) -> None:
     from buildkit.artifact import export
-    from buildkit.engine import pipeline, planning
+    from buildkit.engine import pipeline, planning, recipes
     from buildkit.engine.build import Builder
     from buildkit.machines.hosts import for_host
+    from buildkit.store import entries
+    from buildkit.support import destinations, progress
 
     if flags.out:
-        export.check_folder(flags.out)
+        export.check_folder(flags.out, recipes.find(request.recipe).name)
     if flags.tar:
         export.check_tar(flags.tar)
     runner = for_host(flags.on)
+    plan = planning.make_plan(request, runner)
     if flags.dry_run:
-        _show_plan(planning.make_plan(request, runner), flags.as_json)
+        _show_plan(plan, flags.as_json)
         return
-    builder = Builder(flags.jobs, flags.scheduler)
-    result = pipeline.run(request, runner, builder, require_gpu=flags.require_gpu)
+    if plan.fates:
+        progress.note(table(_FATES, plan.fates))
+    builder = Builder(flags.jobs, flags.scheduler, verify=bool(flags.out or flags.tar))
+    result = pipeline.run(
+        plan, runner, builder, require_gpu=flags.require_gpu, emulate=not flags.no_emulate
+    )
     built = result.built
-    if result.usable and flags.tar:
-        export.to_tar(built.path, flags.tar)
-    if result.usable and flags.out:
-        export.to_folder(built.path, flags.out)
-        built = dataclasses.replace(built, path=flags.out.absolute())
-    _show_build(built, result.validation, flags)
+    tar = flags.tar.absolute() if result.usable and flags.tar else None
+    with entries.in_use():
+        if tar:
+            export.to_tar(built.path, tar)
+        if result.usable and flags.out:
+            export.to_folder(built.path, flags.out)
+            built = dataclasses.replace(built, path=flags.out.absolute())
+    with redirect_stdout(sys.stderr if tar and destinations.is_stdout(tar) else sys.stdout):
+        _show_build(built, result.validation, tar, flags)
     verdict.exit_if_failed(result.validation)
 
 
@@ -130,16 +154,28 @@ def _summary(plan: "Plan") -> tuple[dict[str, Any], list[tuple[str, object]]]:
         "key": plan.key,
         "recipe": plan.recipe,
         "targets": plan.targets,
-        "source": {"version": source.version, "kind": source.kind, "digest": source.digest},
+        "source": {
+            "version": source.version,
+            "kind": source.kind,
+            "digest": source.digest,
+            "origin": source.origin,
+        },
         "toolchain": toolchain
         and {"name": toolchain.name, "id": toolchain.id, "hip_version": toolchain.hip_version},
     }
     rows: list[tuple[str, object]] = [
         ("Build:", f"{plan.recipe} {source.version} for {', '.join(plan.targets)}"),
+        ("Source:", source.origin),
         ("Toolchain:", f"{toolchain.name}, HIP {toolchain.hip_version}" if toolchain else "none"),
         ("Key:", plan.key),
     ]
     return document, rows
+
+
+def _not_passed_on(plan: "Plan") -> list[str]:
+    from buildkit.request.review import PASSED_ON
+
+    return [f"{options}: {fate}." for options, fate in plan.fates if fate != PASSED_ON]
 
 
 def _show_plan(plan: "Plan", as_json: bool) -> None:
@@ -152,30 +188,30 @@ def _show_plan(plan: "Plan", as_json: bool) -> None:
     ]
 
     def for_people() -> str:
-        lines = [table((), rows), ""]
+        lines = [table((), rows), "", *([table(_FATES, plan.fates), ""] if plan.fates else [])]
         for each in components:
             lines.append(f"{each['name']} {each['key']}{' (stored)' if each['stored'] else ''}")
             if "goals" in each["inputs"]:  # a CMake build
                 lines += [f"    -D{k}={v}" for k, v in each["inputs"]["options"].items()]
         return "\n".join([*lines, *(f"Note: {note}" for note in plan.notes)])
 
-    emit(document | {"components": components, "notes": plan.notes}, as_json, for_people)
+    notes = [*_not_passed_on(plan), *plan.notes]
+    emit(document | {"components": components, "notes": notes}, as_json, for_people)
 
 
-def _show_build(built: "Built", checked: "Validation", flags: Flags) -> None:
+def _show_build(built: "Built", checked: "Validation", tar: Path | None, flags: Flags) -> None:
     from buildkit.wheels.install import install_command
 
     document, rows = _summary(built.plan)
     usable = built.wheels and checked.verdict != "failed"
     install = install_command(built.wheels) if usable else None
-    tar = flags.tar.absolute() if flags.tar and flags.tar.exists() else None
     document |= {
         "cached": built.cached,
         "path": built.path,
         "tar": tar,
         "wheels": built.wheels,
         "install": install,
-        "notes": built.notes,
+        "notes": [*_not_passed_on(built.plan), *built.notes],
         "validation": checked.to_json(),
     }
     rows.append(("Folder:", f"{built.path}{' (cached)' if built.cached else ''}"))

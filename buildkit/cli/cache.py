@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from buildkit.store.upkeep import Removal
 
 Key = Annotated[str, typer.Argument(help="A profile, a folder, a key or its start.")]
+_BY_HAND = "Run the command that made each again, or drop it with `buildkit cache remove KEY`."
 
 
 def register(app: typer.Typer) -> None:
@@ -30,7 +31,9 @@ def list_entries(as_json: JsonFlag = False) -> None:
     from buildkit.validate import verdicts
 
     made: list[dict[str, Any]] = [
-        asdict(build) | {"verdict": verdicts.of(build.key)} for build in builds.all_builds()
+        asdict(build)
+        | {"verdict": verdicts.of(build.key), "emulated": verdicts.emulated(build.key)}
+        for build in builds.all_builds()
     ]
     stored = sorted(filter(None, map(entries.get, entries.stored_keys())), key=lambda e: e.created)
 
@@ -66,13 +69,16 @@ def show(key: Key, as_json: JsonFlag = False) -> None:
     if not entry:
         raise StoreError(f"The entry {key} is damaged.", f"Run `buildkit cache remove {key}`.")
     document = asdict(entry) | {"path": str(entry.path), "size": entry.size}
-    document["verdict"] = verdicts.of(key)
+    document |= {"verdict": verdicts.of(key), "emulated": verdicts.emulated(key)}
     brief = document | {"files": len(entry.files)}
     emit(document, as_json, lambda: json.dumps(brief, indent=2))
 
 
 def verify(
     key: Annotated[str | None, typer.Argument(help="Default: all entries.")] = None,
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Build again what is damaged, even if it is in use.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check every stored file against its hash."""
@@ -81,11 +87,19 @@ def verify(
 
     keys = [naming.key(key)] if key else entries.stored_keys()
     damaged = upkeep.verify(keys)
+    repaired = []
+    if repair and damaged:
+        from buildkit.engine.repair import repair as mend
+
+        repaired = mend(list(damaged))
+        damaged = {key: problems for key, problems in damaged.items() if key not in repaired}
     lines = [f"{key}: {problem}" for key, problems in damaged.items() for problem in problems]
+    lines += [f"{key}: repaired" for key in repaired]
     lines.append(f"{len(keys) - len(damaged)} of {len(keys)} entries are whole.")
     if damaged:
-        lines.append("Remove each damaged one with `buildkit cache remove KEY`, and build again.")
-    emit({"checked": len(keys), "damaged": damaged}, as_json, lambda: "\n".join(lines))
+        lines.append(_BY_HAND if repair else "Run `buildkit cache verify --repair`.")
+    document = {"checked": len(keys), "damaged": damaged, "repaired": repaired}
+    emit(document, as_json, lambda: "\n".join(lines))
     if damaged:
         raise typer.Exit(StoreError.exit_code)
 
@@ -116,8 +130,15 @@ def remove(key: Key, as_json: JsonFlag = False) -> None:
 
 def _report(removal: "Removal", verb: str, as_json: bool) -> None:
     entries = "1 entry" if len(removal.keys) == 1 else f"{len(removal.keys)} entries"
+    others = f" and {len(removal.leftovers)} old logs, work folders or downloads"
     emit(
-        {"removed": removal.keys, "freed_bytes": removal.freed_bytes},
+        {
+            "removed": removal.keys,
+            "freed_bytes": removal.freed_bytes,
+            "leftovers": removal.leftovers,
+        },
         as_json,
-        lambda: f"{verb} {entries}: {size(removal.freed_bytes)}.",
+        lambda: (
+            f"{verb} {entries}{others if removal.leftovers else ''}: {size(removal.freed_bytes)}."
+        ),
     )

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildkit import config
+from buildkit.artifact import manifest
 from buildkit.engine import execute
 from buildkit.errors import BuildkitError
 from buildkit.plan import Component, Plan
+from buildkit.steps import cmake
 from buildkit.steps.wheel import has_stale_pins
 from buildkit.store import builds, entries
 from buildkit.support import home
@@ -33,7 +35,15 @@ class Built:
 class Builder:
     """The builds of one run. A component that fails, or a store that is down, is tried once."""
 
-    def __init__(self, parallel_jobs: int | None = None, scheduler: str | None = None) -> None:
+    def __init__(
+        self,
+        parallel_jobs: int | None = None,
+        scheduler: str | None = None,
+        *,
+        verify: bool = False,
+    ) -> None:
+        """With `verify`, a stored build is hashed before it is relied on, and repaired."""
+        self._verify = verify
         self._parallel_jobs = parallel_jobs
         self._scheduler = scheduler
         self._made: set[str] = set()
@@ -45,6 +55,7 @@ class Builder:
             self._provide(plan)
             self._repack_stale_wheels(plan)
             artifact, *wheels = map(execute.stored, _goals(plan))
+            _refuse_unused(plan, artifact)
             wheel_keys = [wheel.key for wheel in wheels]
             version = plan.source.version
             request = plan.request.to_json() if plan.request else None
@@ -100,8 +111,12 @@ class Builder:
 
     def _missing(self, plans: Sequence[Plan]) -> list[Component]:
         for plan in plans:
-            if not entries.whole(plan.key):
-                builds.forget(plan.key)  # a verdict on an earlier copy says nothing of the next
+            if self._verify:
+                for wheel in plan.wheels:
+                    entries.whole(wheel.key, thorough=True)  # the store remembers any damage
+            if not entries.whole(plan.key, thorough=self._verify):
+                # A verdict on an earlier copy says nothing of the next.
+                builds.verdict_file(plan.key).unlink(missing_ok=True)
         return execute.missing((goal for plan in plans for goal in _goals(plan)), self._fetch)
 
     def _fetch(self, key: str) -> bool:
@@ -110,6 +125,8 @@ class Builder:
         return found
 
     def _make_here(self, components: list[Component], plan: Plan) -> None:
+        for component in components:
+            component.step.check_ahead()
         if plan.toolchain and any(map(execute.uses_toolchain, components)):
             from buildkit.toolchain.prepare import prepare
             from buildkit.toolchain.probe import probe
@@ -117,7 +134,7 @@ class Builder:
             probe(prepare(plan.toolchain, plan.targets), plan.targets)
         for component in components:
             try:
-                execute.make(component, self._parallel_jobs)
+                execute.make(component, self._parallel_jobs, allow_unused=_allows_unused(plan))
             except BuildkitError as error:
                 self._failures[component.key] = error
                 raise
@@ -146,3 +163,14 @@ class Builder:
 
 def _goals(plan: Plan) -> tuple[Component, ...]:
     return plan.artifact, *plan.wheels
+
+
+def _allows_unused(plan: Plan) -> bool:
+    return bool(plan.request and plan.request.allow_unused)
+
+
+def _refuse_unused(plan: Plan, artifact: entries.Entry) -> None:
+    """A build that `--allow-unused` let through has the same key, so it may be found stored."""
+    if plan.request and plan.request.defines and not _allows_unused(plan):
+        for component in manifest.read(artifact.path).components:
+            cmake.refuse_unused(component["facts"])

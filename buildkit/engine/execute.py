@@ -1,15 +1,17 @@
 """Making the components that the store lacks."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
 
 from buildkit import config
 from buildkit.engine import jobs
-from buildkit.errors import StoreError
+from buildkit.errors import InputError, StoreError
 from buildkit.plan import Component, Job, in_order
 from buildkit.steps.bundle import Bundle
 from buildkit.steps.tree import PatchedTree
 from buildkit.store import entries
-from buildkit.support import files, home, progress
+from buildkit.support import destinations, files, home, progress, seal
 from buildkit.toolchain.model import Toolchain
 
 Fetch = Callable[[str], bool]
@@ -17,22 +19,24 @@ Fetch = Callable[[str], bool]
 
 
 def missing(goals: Iterable[Component], fetch: Fetch = lambda key: False) -> list[Component]:
-    """What must be made for these goals, each after its needs. What is stored needs nothing."""
-    found: dict[str, Component] = {}
-    seen = set()
+    """What must be made for these goals, each after its needs. What is stored needs nothing.
 
-    def visit(component: Component) -> None:
-        if component.key not in seen:
-            seen.add(component.key)
-            if not (
-                entries.whole(component.key) or (is_shared(component) and fetch(component.key))
-            ):
-                for need in reads(component):
-                    visit(need)
-                found[component.key] = component
+    Whatever goes into a new entry is hashed first.
+    """
+    found: dict[str, Component] = {}
+
+    @cache
+    def is_there(key: str, shared: bool, hashed: bool) -> bool:
+        return bool(entries.whole(key, thorough=hashed) or (shared and fetch(key)))
+
+    def visit(component: Component, hashed: bool) -> None:
+        if not (component.key in found or is_there(component.key, is_shared(component), hashed)):
+            for need in reads(component):
+                visit(need, hashed=True)
+            found[component.key] = component
 
     for goal in goals:
-        visit(goal)
+        visit(goal, hashed=False)
     return list(found.values())
 
 
@@ -57,13 +61,15 @@ def stored(component: Component) -> entries.Entry:
     return entry
 
 
-def make(component: Component, parallel_jobs: int | None = None) -> entries.Entry:
+def make(
+    component: Component, parallel_jobs: int | None = None, *, allow_unused: bool = True
+) -> entries.Entry:
     """Make and store one component whose needs are stored, unless another run does so first."""
     with home.lock(component.key, component.name):
         if entry := entries.whole(component.key):
             return entry
         name = f"{component.name}-{component.key}"
-        work = home.folder("work", name)
+        work = _work_folder(name)
         draft = work / "entry"
         files.remove(draft)
         (draft / "files").mkdir(parents=True)
@@ -72,7 +78,8 @@ def make(component: Component, parallel_jobs: int | None = None) -> entries.Entr
         with progress.step(f"Making {component.name}") as advance:
             count = parallel_jobs or config.load().jobs or jobs.affordable()
             job = Job(component, work, draft / "files", log, advance, max(1, count))
-            component.step.run(job)
+            job.allow_unused = allow_unused
+            _run(job)
             entry = entries.add(
                 draft,
                 key=component.key,
@@ -84,3 +91,36 @@ def make(component: Component, parallel_jobs: int | None = None) -> entries.Entr
             )
         files.remove(work)
         return entry
+
+
+def _work_folder(name: str) -> Path:
+    """As an earlier attempt left it, or else empty: the key knows nothing of changes made there."""
+    work = home.folder("work", name)
+    changed = seal.take_off(work)
+    if changed == []:
+        return work
+    if edits := [n for n in changed or () if n.startswith("src/") and (work / n).is_file()]:
+        kept = destinations.free_name(home.folder("edits") / name)
+        for edit in edits:
+            files.copy_writable(work / edit, kept / edit)
+        progress.warn(
+            f"Edits in a work folder are not built, so yours were moved to {kept}. "
+            "Make them in your --source, or give them as a --patch."
+        )
+    files.remove(work)
+    return home.folder("work", name)
+
+
+def _run(job: Job) -> None:
+    try:
+        job.component.step.run(job)
+    except BaseException:
+        seal.close(job.work)
+        raise
+    finally:
+        if job.component.is_outdated():
+            files.remove(job.work)
+            raise InputError(
+                f"A file that the options of {job.component.name} name changed during this run.",
+                "Run the command again to build what it holds now.",
+            )

@@ -35,6 +35,8 @@ def expanded(table: Matrix) -> Iterator[Request]:
             patches=tuple(map(from_config, table.patches)),
             toolchain=name_or_path(table.toolchain),
             defines=defines,
+            cmake=table.cmake,
+            packages=(table.packages,) if isinstance(table.packages, str) else table.packages,
             plain=table.plain,
             wheels=table.wheels,
             options=table.options,

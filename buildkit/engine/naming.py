@@ -1,6 +1,5 @@
 """The one way to name a build: by a profile, a key or the start of one, or a folder."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from buildkit.artifact import manifest
 from buildkit.engine import profiles
 from buildkit.errors import InputError
 from buildkit.store import entries, links
+from buildkit.support import paths
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Named:
 
 def build(name: str, *, folder_first: bool = False) -> Named:
     """A profile hides a folder of the same name, except with `folder_first`."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (it never raises)
+    path = paths.typed(name)
     if (profile := profiles.named(name)) and not (folder_first and path.is_dir()):
         if not (current := links.read(profile).current):
             raise InputError(

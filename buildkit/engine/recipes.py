@@ -17,7 +17,7 @@ from buildkit.errors import BuildkitError, InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.recipe import Context, Option, Recipe
 from buildkit.sources.model import Upstream
-from buildkit.support import files, progress, text
+from buildkit.support import files, paths, progress, text
 from buildkit.validate.benchmark import Benchmark
 from buildkit.validate.model import Check, Checker, Subject
 
@@ -87,14 +87,14 @@ def _installed() -> dict[str, "EntryPoint"]:
 def _in_folder() -> dict[str, Path]:
     if not (setting := config.load().recipes_folder):
         return {}
-    from_variable = os.environ.get("BUILDKIT_RECIPES_FOLDER") and not setting.startswith("~")
-    folder = Path(setting).absolute() if from_variable else from_config(setting)
+    from_variable = os.environ.get("BUILDKIT_RECIPES_FOLDER")
+    folder = paths.typed(setting).absolute() if from_variable else from_config(setting)
     try:
-        paths = sorted(folder.iterdir())
+        found = sorted(folder.iterdir())
     except OSError as error:
         progress.note(f"Not using the recipes folder {folder}: {error.strerror}.")
         return {}
-    named = [path for path in paths if not path.name.startswith((".", "_"))]
+    named = [path for path in found if not path.name.startswith((".", "_"))]
     packages = {_normal(p.name): p / _PACKAGE for p in named if os.path.isfile(p / _PACKAGE)}  # noqa: PTH113
     return packages | {_normal(path.stem): path for path in named if path.suffix.lower() == ".py"}
 

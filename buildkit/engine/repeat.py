@@ -47,6 +47,7 @@ def _unrecorded(built: Manifest) -> Request:
     return Request(
         built.recipe,
         defines={name: gpu_code["options"][name] for name in gpu_code.get("must_use", ())},
+        allow_unused=any("unused" in each["facts"] for each in built.components),
         plain=gpu_code.get("step") == "CMakeBuild",
         options=built.options,
     )

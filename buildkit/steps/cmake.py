@@ -1,15 +1,18 @@
 """A build with CMake, Ninja and ccache."""
 
+import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from buildkit.errors import BuildError, InputError, did_you_mean
 from buildkit.plan import Component, Job, Step
 from buildkit.request import merged
 from buildkit.steps import ccache
-from buildkit.support import files, process
+from buildkit.support import files, process, seal
 from buildkit.toolchain.model import Rocm, Toolchain
 from buildkit.toolchain.prepare import prepare
 
@@ -22,6 +25,8 @@ _RELOCATABLE = {
 }
 NINJA_STATUS = re.compile(r"\[(\d+)/(\d+)\] (.*)")
 _UNUSED = re.compile(r"variables were not used by the project:\s*\n((?:[ \t]+\S+\n)+)")
+# One path, alone or after a flag: /a.h, -include/a.h, --version-script=/a.map, @/a.rsp
+_PATH_IN_FLAGS = re.compile(r"""(["'])[^"'/]*(/.*?)\1|(/[^\s,;"']+)""")
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,11 @@ class CMakeBuild(Step):
     overlays: tuple[Component, ...] = ()
     """Components whose files are laid over the tree."""
     must_use: tuple[str, ...] = ()
-    """The user's options. It is an error if CMake never looks at one."""
+    """The user's options. One that CMake never looks at takes `--allow-unused`."""
+
+    def outside_files(self) -> list[Path]:
+        values = (self.options[name] for name in sorted(self.options))
+        return [path for value in values for path in files_named_in(value)]
 
     def run(self, job: Job) -> None:
         rocm = prepare(self.toolchain, self.targets)
@@ -50,10 +59,20 @@ class CMakeBuild(Step):
             with files.atomically(source) as draft:
                 for layer in (self.tree, *self.overlays):
                     files.copy_tree(job.path(layer), draft)
+                self._adjust(draft / self.subfolder)
         env = self._environment(job, rocm)
-        self._configure(job, rocm, env, source / self.subfolder, build)
+        configured = job.work / "configured"
+        if not configured.exists():
+            files.write_json(configured, self._configure(job, rocm, env, build))
+        seal.put(job.work, settled=source.name)
+        job.facts |= json.loads(configured.read_bytes())
+        if not job.allow_unused:
+            refuse_unused(job.facts)
         self._compile(job, env, build)
         self._collect(job, build)
+
+    def _adjust(self, project: Path) -> None:
+        """What a subclass changes in its copy of the source. After this, the copy is settled."""
 
     def _environment(self, job: Job, rocm: Rocm) -> dict[str, str]:
         scratch = job.work / "tmp"
@@ -65,12 +84,9 @@ class CMakeBuild(Step):
         }
         return rocm.environment() | ccache.environment(self.toolchain) | own
 
-    def _configure(
-        self, job: Job, rocm: Rocm, env: dict[str, str], source: Path, build: Path
-    ) -> None:
-        configured = job.work / "configured"
-        if configured.exists():
-            return
+    def _configure(self, job: Job, rocm: Rocm, env: dict[str, str], build: Path) -> dict[str, Any]:
+        """Returns the facts that it found."""
+        source = job.work / "src" / self.subfolder
         if not (source / "CMakeLists.txt").exists():
             raise InputError(
                 "The source has no CMakeLists.txt at its top.",
@@ -93,31 +109,20 @@ class CMakeBuild(Step):
                 "Check any -D CMAKE_HIP_FLAGS, or try `--toolchain debian`.",
                 job.log,
             )
-        self._refuse_unused(result.stderr, build)
-        configured.touch()
+        unused = sorted(unused_options(result.stderr) & set(self.must_use))
+        return {"unused": {name: _hint(name, build) for name in unused}} if unused else {}
 
     def _own_options(self, job: Job) -> dict[str, str]:
         """What a subclass needs of CMake."""
         return {}
-
-    def _refuse_unused(self, cmake_warnings: str, build: Path) -> None:
-        unused = sorted(unused_options(cmake_warnings) & set(self.must_use))
-        if not unused:
-            return
-        cache = (build / "CMakeCache.txt").read_text(errors="replace")
-        known = re.findall(r"^(\w+):(?:BOOL|STRING)=", cache, re.MULTILINE)
-        hint = did_you_mean(unused[0], known)
-        raise InputError(
-            f"CMake never used {', '.join(unused)}, so the build would not be what you asked for.",
-            f"{hint if hint.startswith('Did') else 'Remove it.'} --allow-unused builds anyway.",
-        )
 
     def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
         def follow(line: str) -> None:
             if status := NINJA_STATUS.match(line):
                 job.advance(int(status[1]), int(status[2]))
 
-        job.run(self._ninja_command(job, build), cwd=build, env=env, on_line=follow)
+        # Ninja ends its own compilers, and must stay where Ctrl-Z reaches it.
+        job.run(self._ninja_command(job, build), cwd=build, env=env, on_line=follow, tied=False)
 
     def _ninja_command(self, job: Job, build: Path) -> list[str | Path]:
         ninja = process.own_program("ninja")
@@ -146,6 +151,27 @@ class CMakeBuild(Step):
         for path, folder in destinations.items():
             if path.is_file():
                 files.copy_writable(path.resolve(), job.out / folder / path.name)
+
+
+def files_named_in(value: str) -> list[Path]:
+    """The existing files that an option's value names by an absolute path."""
+    in_flags = (quoted or bare for _, quoted, bare in _PATH_IN_FLAGS.findall(value))
+    names = dict.fromkeys([*value.split(";"), *in_flags])
+    return [Path(n) for n in names if n.startswith("/") and os.path.isfile(n)]  # noqa: PTH113
+
+
+def refuse_unused(facts: Mapping[str, Any]) -> None:
+    if unused := facts.get("unused"):
+        raise InputError(
+            f"CMake never used {', '.join(unused)}, so the build would not be what you asked for.",
+            f"{next(iter(unused.values()))} --allow-unused builds anyway.",
+        )
+
+
+def _hint(unused: str, build: Path) -> str:
+    cache = (build / "CMakeCache.txt").read_text(errors="replace")
+    hint = did_you_mean(unused, re.findall(r"^(\w+):(?:BOOL|STRING)=", cache, re.MULTILINE))
+    return hint if hint.startswith("Did") else "Remove it."
 
 
 def unused_options(cmake_warnings: str) -> set[str]:

@@ -23,6 +23,11 @@ class PatchedTree(Step):
         self.source.copy_to(job.out)
         applied = apply(self.patches, job.out, self.subfolder)
         job.facts["patches"] = [patch.name for patch in applied]
+        job.notes += [
+            f"Our patch {patch.name} is not applied: this source lacks the lines that it changes."
+            for patch in self.patches
+            if patch not in applied
+        ]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from buildkit.store import entries
 from buildkit.support import files, home
 
 FORMAT = 1
@@ -38,7 +39,8 @@ def record(
     all_wheels = list(dict.fromkeys([*wheels, *(earlier.wheels if earlier else ())]))
     now = datetime.now(UTC).isoformat(timespec="seconds")
     build = Build(key, recipe, version, targets, all_wheels, now, request)
-    files.write_json(_path("builds", key), {"format": FORMAT, **asdict(build)})
+    with home.unless_read_only():
+        files.write_json(_path("builds", key), {"format": FORMAT, **asdict(build)})
 
 
 def get(key: str) -> Build | None:
@@ -51,7 +53,7 @@ def get(key: str) -> Build | None:
 
 def all_builds() -> list[Build]:
     """The most recently used first."""
-    found = (get(path.stem) for path in home.folder("builds").glob("*.json"))
+    found = (get(path.stem) for path in (home.root() / "builds").glob(f"{entries.KEY_GLOB}.json"))
     return sorted(filter(None, found), key=lambda build: build.last_used, reverse=True)
 
 

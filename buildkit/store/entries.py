@@ -1,12 +1,14 @@
 """Entries: one folder for each component, which appears whole and never changes.
 
 store/format.json
-store/<key>/entry.json
+store/<key>/entry.json      its date is when the files were last known to be intact
 store/<key>/files/
 """
 
+import os
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,8 +20,10 @@ from buildkit.support import files, home
 
 FORMAT = 1
 KEY_LENGTH = 20
+KEY_GLOB = "[0-9a-f]" * KEY_LENGTH
 _KEY = re.compile(f"[0-9a-f]{{{KEY_LENGTH}}}")
 _SHORTEST_PREFIX = 4
+LEAVING = ".leaving-"
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,14 @@ class Entry:
         return sum(file["size"] for file in self.files.values())
 
     def damage(self, *, quick: bool = False) -> list[str]:
-        return contents.differences(self.path, self.files, quick=quick)
+        """`quick` hashes only files that were written to since the entry was last found intact."""
+        record = folder(self.key) / "entry.json"
+        since = record.stat().st_mtime_ns if quick else 0
+        found, hashed = contents.differences_since(self.path, self.files, since)
+        if hashed:
+            with suppress(OSError):  # the home may be read-only
+                os.utime(record, (0, 0) if found else None)
+        return found
 
 
 def root() -> Path:
@@ -100,10 +111,12 @@ def get(key: str) -> Entry | None:
     return read(folder(key))
 
 
-def whole(key: str) -> Entry | None:
-    """The entry, if it is there and none of its files is missing or cut short."""
-    entry = get(key)
-    return entry if entry and not entry.damage(quick=True) else None
+def whole(key: str, *, thorough: bool = False) -> Entry | None:
+    """The entry, if it is there and not damaged. Only `thorough` sees a disk's silent decay."""
+    with suppress(FileNotFoundError):  # another run is replacing it
+        if (entry := get(key)) and not entry.damage(quick=not thorough):
+            return entry
+    return None
 
 
 def add(
@@ -131,11 +144,22 @@ def adopt(draft: Path, key: str) -> None:
         if not path.is_symlink():
             # Artifacts share files by hard link, so one stray write would spoil several.
             path.chmod(0o555 if path.stat().st_mode & 0o100 else 0o444)
-    discard(key)
-    draft.rename(folder(key))
+    (draft / "entry.json").touch()
+    with _taken_out(key):  # a profile may point at a damaged one, so the gap is kept short
+        draft.rename(folder(key))
 
 
 def discard(key: str) -> None:
-    # The record goes first: without it, what a crash leaves behind counts as absent.
-    (folder(key) / "entry.json").unlink(missing_ok=True)
-    files.remove(folder(key))
+    with _taken_out(key):
+        pass
+
+
+@contextmanager
+def _taken_out(key: str) -> Iterator[None]:
+    """An entry leaves in one step, so that no crash leaves half of it under its key."""
+    leaving = root() / f"{LEAVING}{key}"
+    files.remove(leaving)
+    with suppress(FileNotFoundError):
+        folder(key).rename(leaving)
+    yield
+    files.remove(leaving)

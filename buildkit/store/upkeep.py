@@ -1,6 +1,7 @@
 """Verifying the store and freeing space in it."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -8,15 +9,24 @@ from pathlib import Path
 
 from buildkit.errors import InputError
 from buildkit.store import builds, entries
-from buildkit.support import files, home, progress
+from buildkit.support import files, home, paths, progress
 
-_SCRATCH_FOLDERS = ("work", "logs", "downloads/archives", "downloads/git", "build-environments")
+# The home may be a folder that the user also keeps things in, so only these names are ours.
+_SCRATCH = {
+    "work": r".+-[0-9a-f]{20}|inbox-[0-9a-f]{8,}",
+    "logs": r"(.+-[0-9a-f]{20}|stack-torch)\.log",
+    "downloads/archives": r"([0-9a-f]{64}|unhashed-[0-9a-f]{16})(\.part.*)?",
+    "downloads/git": r"[0-9a-f]{16,}\.(tar\.gz|scratch)",
+    "build-environments": r"(package-)?[0-9a-f]{16}",
+}
 
 
 @dataclass(frozen=True)
 class Removal:
     keys: list[str]
     freed_bytes: int
+    leftovers: list[Path]
+    """Logs, work folders and downloads."""
 
 
 def verify(keys: list[str]) -> dict[str, list[str]]:
@@ -34,7 +44,9 @@ def verify(keys: list[str]) -> dict[str, list[str]]:
 def pinned() -> set[str]:
     """The keys that a profile's links point to."""
     store = entries.root().resolve()
-    targets = (link.resolve() for link in files.walk(home.folder("profiles")) if link.is_symlink())
+    targets = (
+        paths.real(link) for link in files.walk(home.folder("profiles")) if link.is_symlink()
+    )
     return {path.relative_to(store).parts[0] for path in targets if store in path.parents}
 
 
@@ -55,12 +67,8 @@ def collect(older_than: timedelta, *, dry_run: bool = False) -> Removal:
             for key, entry in stored.items()
             if key not in finished and datetime.fromisoformat(entry.created) > cutoff
         }
-        leftovers = [
-            path
-            for name in _SCRATCH_FOLDERS
-            for path in home.folder(name).iterdir()
-            if path.lstat().st_mtime <= cutoff.timestamp()
-        ]
+        leftovers = [path for path in _scratch() if path.lstat().st_mtime <= cutoff.timestamp()]
+        leftovers += entries.root().glob(entries.LEAVING + entries.KEY_GLOB)
         return _remove(set(entries.stored_keys()) - _with_needs(wanted, stored), leftovers, dry_run)
 
 
@@ -72,9 +80,25 @@ def remove(key: str) -> Removal:
         if in_use := doomed & pinned():
             raise InputError(
                 f"A profile uses {min(in_use)}, now or as its rollback.",
-                "Move the profile to another build first, with `buildkit use`.",
+                "Move the profile to another build first, with `buildkit use`. "
+                "If it is damaged, run `buildkit cache verify --repair`.",
             )
         return _remove(doomed, [], dry_run=False)
+
+
+def users_of(keys: Iterable[str]) -> list[builds.Build]:
+    """The builds that have, or were made from, any of these entries."""
+    stored, sought = _stored(), set(keys)
+    return [b for b in builds.all_builds() if sought & _with_needs([b.key, *b.wheels], stored)]
+
+
+def _scratch() -> list[Path]:
+    return [
+        path
+        for folder, names in _SCRATCH.items()
+        for path in sorted((home.root() / folder).glob("*"))
+        if re.fullmatch(names, path.name) or files.is_draft(path)
+    ]
 
 
 def _stored() -> dict[str, entries.Entry]:
@@ -91,20 +115,20 @@ def _with_needs(keys: Iterable[str], stored: dict[str, entries.Entry]) -> set[st
 
 
 def _remove(keys: set[str], leftovers: list[Path], dry_run: bool) -> Removal:
-    removal = Removal(sorted(keys), _exclusive_size([*map(entries.folder, keys), *leftovers]))
+    size = _exclusive_size([*map(entries.folder, keys), *leftovers])
     if not dry_run:
         for key in keys:
             builds.forget(key)
             entries.discard(key)
         for path in leftovers:
             files.remove(path)
-    return removal
+    return Removal(sorted(keys), size, leftovers)
 
 
-def _exclusive_size(paths: list[Path]) -> int:
-    """The bytes of the files below `paths` that have no hard link elsewhere."""
+def _exclusive_size(tops: list[Path]) -> int:
+    """The bytes of the files below these that have no hard link elsewhere."""
     links: dict[int, list[os.stat_result]] = {}
-    for path in paths:
+    for path in tops:
         for file in files.walk(path) if path.is_dir() else [path]:
             status = file.lstat()
             links.setdefault(status.st_ino, []).append(status)

@@ -48,6 +48,10 @@ def is_stream(path: Path) -> bool:
     )
 
 
+def is_stdout(path: Path) -> bool:
+    return _descriptor(path) == 1
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """Write a file, which appears whole or not at all. A link or a stream is written through.

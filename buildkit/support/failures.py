@@ -36,6 +36,7 @@ def failure(what: str, result: Result, work: Path, log: Path) -> Exception:
         return OSError(errno.ENOSPC, "No space left on device", str(work))
     return BuildError(
         f"Building {what} failed:\n{first_error(output)}",
-        f"Mend the source or the options and run the command again. The tree is kept in {work}",
+        "Mend your --source, a --patch or the options, and run the command again. "
+        f"For reading only, the tree is kept in {work}",
         log,
     )

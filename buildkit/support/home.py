@@ -1,10 +1,13 @@
 """Where buildkit keeps its state. `BUILDKIT_HOME` moves all of it."""
 
+import errno
 import fcntl
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from buildkit.errors import InputError
 from buildkit.support import paths, progress
@@ -40,10 +43,29 @@ def lock(name: str, what: str, *, shared: bool = False) -> Iterator[None]:
     Any number of runs may hold a `shared` lock together, but none beside an unshared one.
     """
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with (folder("locks") / f"{name}.lock").open("a") as held:
+    with _lock_file(name) as held:
         try:
             fcntl.flock(held, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             with progress.step(f"Waiting for another run to finish with {what}"):
                 fcntl.flock(held, mode)
         yield
+
+
+@contextmanager
+def unless_read_only() -> Iterator[None]:
+    """For records that a run can do without, so that a read-only home still serves its builds."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.EACCES):
+            raise
+
+
+def _lock_file(name: str) -> IO[str]:
+    path = root() / "locks" / f"{name}.lock"
+    with unless_read_only():
+        folder("locks")
+        return path.open("a")
+    # Whoever may not write here can harm no other run, but may still have to wait for one.
+    return path.open() if path.exists() else tempfile.TemporaryFile("w")

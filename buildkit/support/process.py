@@ -16,6 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from buildkit.support.text import without_colour
+
 Command = Sequence[str | Path]
 Watch = Callable[[], bool]
 """Called now and then while a program runs. True stops it, and so does an exception."""
@@ -40,7 +42,7 @@ class Result:
 
     def tail(self, lines: int = 8) -> str:
         """The end of the output, for an error message."""
-        return "\n".join((self.stdout + self.stderr).strip().splitlines()[-lines:])
+        return "\n".join(without_colour(self.stdout + self.stderr).strip().splitlines()[-lines:])
 
     def how_it_ended(self) -> str:
         """The rest of a sentence about a program that did not succeed, with its last output."""
@@ -63,19 +65,24 @@ def run(
     stdin: IO[bytes] | None = None,
     on_line: Callable[[str], None] | None = None,
     watch: Watch | None = None,
+    tied: bool = False,
 ) -> Result:
     """Run a program to its end. Failure, even failure to start, is a result, not an exception.
 
     `env` replaces the environment. `on_line` hears each line of standard output as it comes.
     A program that `watch` stops counts as having run out of time.
+    The children of a `tied` one end with it, even after `kill -9`. It cannot use the terminal.
     """
     with ExitStack() as stack:
         sink = stack.enter_context(log.open("a", encoding="utf-8", buffering=1)) if log else None
         if sink:
             sink.write(f"\n$ {to_paste(command, cwd, env)}\n")
+        group = stack.enter_context(_doomed_group()) if tied else None
         try:
-            child = stack.enter_context(started(command, cwd=cwd, env=env, stdin=stdin))
-        except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+            child = stack.enter_context(
+                started(command, cwd=cwd, env=env, stdin=stdin, group=group)
+            )
+        except OSError as error:
             return Result(NOT_STARTED, "", f"{command[0]}: {error.strerror}\n")
         out, err = _Reader(child.stdout, sink, on_line), _Reader(child.stderr, sink, None)
         try:
@@ -94,6 +101,7 @@ def started(
     env: Mapping[str, str] | None = None,
     stdin: IO[bytes] | int | None = None,
     output: IO[bytes] | None = None,
+    group: int | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a program, and stop it and its children on leaving. Output goes to pipes or a file."""
     import ctypes
@@ -106,6 +114,7 @@ def started(
         stdin=subprocess.DEVNULL if stdin is None else stdin,
         stdout=output or subprocess.PIPE,
         stderr=output or subprocess.PIPE,
+        process_group=group,
         # Even after `kill -9`, no orphan may go on writing where the next run resumes.
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),
     )
@@ -113,6 +122,14 @@ def started(
         yield child
     finally:
         _stop(child)
+
+
+@contextmanager
+def _doomed_group() -> Iterator[int]:
+    """A process group whose leader ends it as soon as this process lets go of a pipe, or dies."""
+    script = ["/bin/sh", "-c", "read _; kill -TERM 0"]
+    with subprocess.Popen(script, stdin=subprocess.PIPE, process_group=0) as leader:
+        yield leader.pid
 
 
 def to_paste(command: Command, cwd: Path | None, env: Mapping[str, str] | None) -> str:

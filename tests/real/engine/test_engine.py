@@ -100,6 +100,7 @@ def test_an_unused_option_is_an_error_every_time():
     for _ in range(2):
         assert "Did you mean TINY_LOUD?" in refusal(2, "-D", "TINY_LOAD=ON")
     assert tiny.build("-D", "TINY_LOAD=ON", "--allow-unused")["cached"] is False
+    assert "Did you mean TINY_LOUD?" in refusal(2, "-D", "TINY_LOAD=ON")
 
 
 def test_a_compile_error_is_shown_and_its_tree_kept(tmp_path, ready_home):
@@ -109,6 +110,73 @@ def test_a_compile_error_is_shown_and_its_tree_kept(tmp_path, ready_home):
     assert "main.cpp:1:1: error: unknown type name 'flaot'" in message
     assert (Path(message.partition("kept in ")[2]) / "src/main.cpp").exists()
     assert buildkit_json("cache", "verify")["damaged"] == {}
+
+
+def test_an_edit_in_the_kept_tree_is_saved_but_never_built(tmp_path, ready_home):
+    source = tiny.editable_copy(tmp_path)
+    good = (source / "main.cpp").read_text()
+    (source / "main.cpp").write_text("flaot x;\n")
+    work = Path(refusal(6, source=source).partition("kept in ")[2])
+    (work / "src/main.cpp").write_text(good)
+    assert "flaot" in refusal(6, source=source)
+    assert (ready_home / "edits" / work.name / "src/main.cpp").read_text() == good
+    (work / "src/CMakeLists.txt").unlink()
+    assert "flaot" in refusal(6, source=source)
+
+
+def test_a_file_that_an_option_names_is_part_of_the_key(tmp_path):
+    included = tmp_path / "my options.cmake"
+    keys = []
+    for text in ("", "set(TINY_LOUD ON)", ""):
+        included.write_text(text)
+        keys.append(planned_key("-D", f"CMAKE_PROJECT_INCLUDE={included}"))
+    assert keys[0] == keys[2] != keys[1]
+
+
+def test_a_failed_build_exports_nothing_and_claims_no_older_tarball(tmp_path):
+    (tmp_path / "old.tar").write_text("older")
+    exports = ("--tar", tmp_path / "old.tar", "--out", tmp_path / "out")
+    assert tiny.build("--require-gpu", *exports, status=7)["tar"] is None
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["older"]
+
+
+def test_a_kill_during_configure_leaves_no_child(tmp_path):
+    source = tiny.editable_copy(tmp_path)
+    (source / "wait.sh").write_text('touch "$1"; while [ -e "$1" ]; do sleep 0.2; done\n')
+    lists, mark = source / "CMakeLists.txt", tmp_path / "running"
+    script = f"sh -c \"sh '${{CMAKE_SOURCE_DIR}}/wait.sh' '{mark}'; true\""
+    lists.write_text(f"execute_process(COMMAND {script})\n{lists.read_text()}")
+    run = start(source=source)
+    wait_until(mark.exists)
+    family = psutil.Process(run.pid).children(recursive=True)
+    run.kill()
+    run.communicate()
+    try:
+        wait_until(lambda: not any(map(is_running, family)))
+    finally:
+        mark.unlink()
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting takes root")
+def test_a_read_only_home_serves_its_builds_and_a_full_destination_is_named(tmp_path, ready_home):
+    def mounted(mount, folder, *more):
+        script = f'{mount} "$0" && exec "$@"'
+        command = ["unshare", "--mount", "sh", "-c", script, folder, *COMMAND]
+        result = subprocess.run([*command, *tiny.arguments("--json", *more)], capture_output=True)
+        return json.loads(result.stdout)
+
+    key = tiny.build()["key"]
+    again = mounted('mount --bind -o ro "$0"', ready_home, "--tar", "a.tar")
+    assert (again.get("error"), again["key"], Path("a.tar").exists()) == (None, key, True)
+    error = mounted("mount -t tmpfs -o size=4k tmpfs", tmp_path, "--out", tmp_path)["error"]
+    assert error["cause"] == f"Cannot write {tmp_path}: No space left on device."
 
 
 def test_wrong_calls_are_refused_before_any_work(tmp_path):
