@@ -16,13 +16,24 @@ def register(app: typer.Typer) -> None:
 
 def explain(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A log, or - for standard input.")],
+    build: Annotated[
+        str | None,
+        typer.Option(help="What failed: a profile, key or folder, or a library with GPU code."),
+    ] = None,
+    python: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The Python whose torch failed.")
+    ] = None,
+    on: Annotated[
+        str | None, typer.Option(metavar="USER@HOST", help="Where it failed, if not here.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Name the cause and the fix of each failure in a log. The root cause comes first."""
+    """Name the causes and the fix of each failure in a log. The root cause comes first."""
     from dataclasses import asdict
 
+    from buildkit.features.doctor.at_hand import AtHand
     from buildkit.features.doctor.explain import explain_file, for_people
 
-    findings = explain_file(log)
+    findings = explain_file(log, AtHand(build, on, python))
     document = {"findings": [asdict(finding) for finding in findings]}
     emit(document, as_json, lambda: for_people(findings) or _NOTHING)

@@ -20,12 +20,16 @@ def named_in(names: Iterable[str]) -> set[str]:
     return {target for name in names for target in _TARGET.findall(name)}
 
 
-def lacking(library: Path, wanted: Iterable[str]) -> list[str]:
-    """Empty too where there is no telling: its code is generic, unreadable or kept elsewhere."""
+def targets_in(library: Path) -> set[str]:
+    """Empty where there is no telling: its code is generic, unreadable or kept elsewhere."""
     found: set[str] = set()
     with suppress(OSError, BuildkitError):
         for bundle in islice(offload.bundles(Region.of_file(library)), _BUNDLES_READ):
             found |= {base(code.target) for code in bundle}
-    if not found or any("generic" in target for target in found):
-        return []
-    return sorted(set(wanted) - found)
+    return set() if any("generic" in target for target in found) else found
+
+
+def lacking(library: Path, wanted: Iterable[str]) -> list[str]:
+    """Empty too where there is no telling."""
+    found = targets_in(library)
+    return sorted(set(wanted) - found) if found else []

@@ -1,138 +1,157 @@
-"""Naming the failures in a log of any size, the root cause first."""
+"""Naming the failures in a log, the root cause first, and ranking the causes of each."""
 
-import codecs
-import gzip
-import sys
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from io import BufferedIOBase, BufferedReader
+from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import get_args
 
-from buildkit.errors import InputError
-from buildkit.features.doctor import signatures
-from buildkit.features.doctor.finding import Finding, for_people, printable
-from buildkit.features.doctor.signatures import Signature
+from buildkit.features.doctor import scan, signatures
+from buildkit.features.doctor.finding import Alternative, Finding, Severity, for_people, printable
+from buildkit.features.doctor.scan import Seen, Sighting
+from buildkit.features.doctor.signatures import ANY_PROGRAM, Advice, Cause, Program, Signature
 from buildkit.features.doctor.wording import Passage, Wording
-from buildkit.support import text
 
 __all__ = ["Finding", "explain_file", "explain_text", "for_people"]
 
-CHUNK = 1 << 20
-OVERLAP = 1 << 13
-"""Longer than any message, so that each lies whole within some passage."""
-_SHOWN_BEFORE, _SHOWN_AFTER = 100, 200
-_GZIP = b"\x1f\x8b"
-# Terminals, compilers and web pages each have their own spelling of these. Without its NULs,
-# UTF-16 is plain text too, in which a curly quote is a control character and a space.
-_QUOTES = (*"\u2018\u2019\u201c\u201d", "\x18 ", "\x19 ", "\x1c ", "\x1d ")
-_PLAINER = {"\0": "", "\r\n": "\n", "\r": "\n", "\xa0": " "} | dict.fromkeys(_QUOTES, "'")
+_MOST_CAUSES = 5
 
 
 @dataclass(frozen=True)
-class _Sighting:
-    position: int
-    line: str
-    fields: dict[str, str]
+class Clue:
+    holds: bool
+    """False if it rules the cause out."""
+    text: str
 
 
-def explain_file(path: Path) -> list[Finding]:
+Witness = Callable[[Cause, Mapping[str, str]], Clue | None]
+"""What the machine or the build says about a cause, given the fields from the log."""
+
+
+def _nobody(cause: Cause, fields: Mapping[str, str]) -> None:
+    return None
+
+
+def explain_file(path: Path, witness: Witness = _nobody) -> list[Finding]:
     """The findings in a log, which may be gzipped. `-` is standard input."""
-    try:
-        if str(path) == "-":
-            return _explain(_decoded(cast(BufferedReader, sys.stdin.buffer)))
-        with path.open("rb") as stream:
-            return _explain(_decoded(stream))
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(
-            f"Cannot unpack the log {path}: {error}.", "Unpack what is left of it with zcat."
-        ) from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the log {path}: {error.strerror}.",
-            "Name a file, or - for standard input.",
-        ) from error
+    return _explain(scan.in_file(path, signatures.all_wordings()), witness)
 
 
-def explain_text(log: str) -> list[Finding]:
-    return _explain(log[start : start + CHUNK] for start in range(0, len(log), CHUNK))
+def explain_text(log: str, witness: Witness = _nobody) -> list[Finding]:
+    return _explain(scan.in_text(log, signatures.all_wordings()), witness)
 
 
-def _decoded(stream: BufferedReader) -> Iterator[str]:
-    source: BufferedIOBase = stream
-    if stream.peek(len(_GZIP)).startswith(_GZIP):
-        source = gzip.GzipFile(fileobj=stream)
-    chunks = iter(partial(source.read, CHUNK), b"")
-    return codecs.iterdecode(chunks, "utf-8", errors="replace")
-
-
-def _explain(chunks: Iterable[str]) -> list[Finding]:
-    seen = _sightings(chunks)
-    shown = [
-        (signature, sighting)
+def _explain(seen: Seen, witness: Witness) -> list[Finding]:
+    failures = [
+        _Failure(signature, sighting, seen)
         for signature in signatures.known()
-        if (sighting := next((seen[each] for each in signature.wordings if each in seen), None))
-        and not any(each in seen for each in signature.unless)
+        if (sighting := _first(signature.wordings, seen))
+        and (not signature.given or _first(signature.given, seen))
+        and not _first(signature.unless, seen)
     ]
-    replaced = {name for signature, _ in shown for name in signature.replaces}
+    replaced = {name for failure in failures for name in failure.signature.replaces}
     findings: dict[str, Finding] = {}
-    for signature, sighting in sorted(shown, key=lambda pair: (pair[0].depth, pair[1].position)):
-        if signature.id not in replaced:
-            findings.setdefault(signature.id, _finding(signature, sighting, seen))
+    for failure in sorted(failures, key=lambda failure: failure.order):
+        if (name := failure.signature.id) not in {*replaced, *findings}:
+            findings[name] = failure.finding(witness)
     return list(findings.values())
 
 
-def _sightings(chunks: Iterable[str]) -> dict[Wording, _Sighting]:
-    """Where each wording first appears."""
-    wanted = {
-        wording
-        for signature in signatures.known()
-        for wording in (*signature.wordings, *signature.details, *signature.unless)
-    }
-    seen: dict[Wording, _Sighting] = {}
-    for offset, passage, end in _passages(chunks):
-        for wording in wanted - seen.keys():
-            if (match := wording.search(passage)) and match.start < end:
-                line = _line_at(passage.content, match.start)
-                seen[wording] = _Sighting(offset + match.start, line, match.fields)
-    return seen
+def _first(wordings: Iterable[Wording], seen: Seen) -> Sighting | None:
+    return next((seen[each] for each in wordings if each in seen), None)
 
 
-def _passages(chunks: Iterable[str]) -> Iterator[tuple[int, Passage, int]]:
-    """Each with its offset, and the point from which a match may be cut short and must wait."""
-    offset, rest = 0, ""
-    for chunk in chunks:
-        plain = _plain(rest + chunk)
-        done, rest = plain[:-OVERLAP].encode(errors="replace"), plain[-OVERLAP:]
-        if done:
-            yield offset, Passage(done + rest.encode(errors="replace")), len(done)
-            offset += len(done)
-    last = f"{rest}\n".encode(errors="replace")
-    yield offset, Passage(last), len(last)
+@dataclass(frozen=True)
+class _Suspect:
+    cause: Cause
+    sign: Sighting | None
+    clue: Clue | None
+
+    @property
+    def weight(self) -> tuple[bool, bool]:
+        """What was found on the spot counts for more than a hint in the log."""
+        return bool(self.clue and self.clue.holds), bool(self.sign)
+
+    @property
+    def is_open(self) -> bool:
+        return self.clue.holds if self.clue else bool(self.sign) or not self.cause.needs_clue
 
 
-def _plain(log: str) -> str:
-    for spelling, plain in _PLAINER.items():
-        if spelling[0] in log:
-            log = log.replace(spelling, plain)
-    return text.without_colour(log) if "\x1b" in log else log
+@dataclass(frozen=True)
+class _Failure:
+    signature: Signature
+    sighting: Sighting
+    seen: Seen
 
+    @property
+    def order(self) -> tuple[int, int, int]:
+        severity = get_args(Severity).index(self.signature.severity)
+        return severity, self.signature.depth, self.sighting.position
 
-def _line_at(content: bytes, start: int) -> str:
-    before = content[max(start - _SHOWN_BEFORE, 0) : start].rpartition(b"\n")[2]
-    after = content[start : start + _SHOWN_AFTER].partition(b"\n")[0]
-    return printable((before + after).decode(errors="replace"))
+    def finding(self, witness: Witness) -> Finding:
+        signature = self.signature
+        suspects = [
+            _Suspect(cause, _first(cause.signs, self.seen), witness(cause, self._fields))
+            for cause in signature.causes
+            if self._could_be(cause)
+        ]
+        ranked = sorted((s for s in suspects if s.is_open), key=lambda s: s.weight, reverse=True)
+        clues = [suspect.clue.text for suspect in suspects if suspect.clue]
+        cause, fix, check = self._say(signature.cause), self._say(signature.fix), None
+        told = [self._told(suspect.cause) for suspect in ranked[:_MOST_CAUSES]]
+        if told:
+            sure = "Most likely" if any(ranked[0].weight) or len(told) == 1 else "Often"
+            cause, fix, check = f"{cause} {sure}: {told[0].cause}", told[0].fix, told[0].check
+            if (sign := ranked[0].sign) and sign.line != self.sighting.line:
+                clues.append(f"The log has: {sign.line}")
+        return Finding(
+            signature.id,
+            cause,
+            fix,
+            signature.severity,
+            evidence=self.sighting.line,
+            program=self._program.name if self._program else None,
+            clues=tuple(dict.fromkeys(clues)),
+            check=check,
+            alternatives=tuple(told[1:]),
+        )
 
+    def _could_be(self, cause: Cause) -> bool:
+        elsewhere = self._program and cause.programs and not {*cause.programs} & {*self._names}
+        return not (elsewhere or _first(cause.unless, self.seen))
 
-def _finding(signature: Signature, sighting: _Sighting, seen: dict[Wording, _Sighting]) -> Finding:
-    fields = _Fields()
-    for source in (sighting, *(seen[each] for each in signature.details if each in seen)):
-        for name, value in source.fields.items():
-            fields.setdefault(name, _Field(printable(value)))
-    cause, fix = signature.cause.format_map(fields), signature.fix.format_map(fields)
-    return Finding(signature.id, cause, fix, evidence=sighting.line)
+    def _told(self, cause: Cause) -> Alternative:
+        return Alternative(cause.id, *map(self._say, (cause.cause, cause.check, cause.fix)))
+
+    def _say(self, advice: Advice) -> str:
+        text = next(advice[name] for name in (*self._names, ANY_PROGRAM) if name in advice)
+        return text.format_map(self._fields)
+
+    @property
+    def _names(self) -> list[str]:
+        """The failed program's, and then that of the one that it runs on."""
+        program = self._program
+        return [name for name in (program.name, program.runs_on) if name] if program else []
+
+    @cached_property
+    def _program(self) -> Program | None:
+        """Marks beside the error count first: a log may name every package that is installed."""
+        near = Passage(self.sighting.surroundings)
+        present = [each for each in signatures.programs() if _first(each.marks, self.seen)]
+        beside = [each for each in present if any(mark.search(near) for mark in each.marks)]
+        # Further away, only the program that the others run on is a safe guess.
+        return next(iter(beside or [each for each in present if not each.runs_on]), None)
+
+    @cached_property
+    def _fields(self) -> "_Fields":
+        fields = _Fields()
+        details = [self.seen[each] for each in self.signature.details if each in self.seen]
+        for source in (self.sighting, *details):
+            for name, value in source.fields.items():
+                fields.setdefault(name, _Field(printable(value)))
+        part = fields["rocm_package"] or fields["rocm_header"]
+        fields["packages"] = _Field(signatures.packages_for(part))
+        return fields
 
 
 class _Field(str):

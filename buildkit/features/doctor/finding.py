@@ -1,10 +1,20 @@
 """One thing that is wrong, and its fix."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A less likely cause of the same message."""
+
+    id: str
+    cause: str
+    check: str
+    fix: str
 
 
 @dataclass(frozen=True)
@@ -15,11 +25,18 @@ class Finding:
     severity: Severity = "error"
     evidence: str | None = None
     """The line of a log that shows it."""
+    program: str | None = None
+    """The one that failed, if the log tells."""
+    clues: tuple[str, ...] = ()
+    """What speaks for `cause`, or against another."""
+    check: str | None = None
+    """A quick way to be sure of `cause`, where the message has several."""
+    alternatives: tuple[Alternative, ...] = ()
 
 
 def for_people(findings: Iterable[Finding]) -> str:
     """A paragraph for each finding. Lines are not wrapped, so that commands can be copied."""
-    return "\n\n".join(map(_paragraph, findings))
+    return "\n\n".join("\n".join(_lines(finding)) for finding in findings)
 
 
 def printable(text: str) -> str:
@@ -27,7 +44,16 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in " ".join(text.split()))
 
 
-def _paragraph(finding: Finding) -> str:
-    parts = {"Seen: ": finding.evidence, "Cause:": finding.cause, "Fix:  ": finding.fix}
-    lines = [f"  {label} {printable(words)}" for label, words in parts.items() if words]
-    return "\n".join([f"{finding.id} ({finding.severity})", *lines])
+def _lines(finding: Finding) -> Iterator[str]:
+    where = f" in {finding.program}" if finding.program else ""
+    yield f"{finding.id} ({finding.severity}{where})"
+    parts = [
+        ("Seen:", finding.evidence),
+        ("Cause:", finding.cause),
+        *(("Why:", clue) for clue in finding.clues),
+        ("Check:", finding.check),
+        ("Fix:", finding.fix),
+    ]
+    for other in finding.alternatives:
+        parts += [("Or:", other.cause), ("", f"Check: {other.check}"), ("", f"Fix: {other.fix}")]
+    yield from (f"  {label:6} {printable(words)}" for label, words in parts if words)

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from buildkit.errors import InputError
-from buildkit.features.doctor import explain, signatures
+from buildkit.features.doctor import scan, signatures
 from buildkit.features.doctor.explain import explain_file, explain_text, for_people
+from buildkit.torch import triton
 
 LOGS = tomllib.loads(Path(__file__).with_name("logs.toml").read_text())
 FAILURES = [(name, log, named) for name, rows in LOGS["failures"].items() for log, *named in rows]
@@ -49,6 +50,18 @@ REPORTED_AS = {
     "tensile-missing-gfx906": "tensile-missing",
     "torch-no-binary-for-gpu": "no-code-object",
 }
+# What the first finding has to say.
+ONCE_MISREAD = {
+    "aiter-jit-link": "AITER_TRITON_ONLY",
+    "cublas-internal-vii-mi100": "rocBLAS has no kernels",
+    "dpp-at-O0": "-O2",
+    "fattn-no-device-code": "left this one kernel empty",
+    "fattn-occupancy-assert": "-fa off",
+    "healthy-rocblaslt-noise": "Nothing, if the program works",
+    "rccl-no-atomics": "atomics",
+    "rocm-path-usr": "Unset ROCM_PATH",
+    "torch-kpack-invalid-image": ".kpack",
+}
 
 
 def ids(findings):
@@ -71,15 +84,33 @@ def test_a_look_alike_gives_nothing(log):
 def test_every_signature_has_an_example_and_names_only_what_exists():
     names = {signature.id for signature in signatures.known()}
     assert names == set(LOGS["failures"])
+    assert all(each.pattern.pattern for each in signatures.all_wordings())
+    assert {cause.id for each in signatures.known() for cause in each.causes} == set(
+        signatures.causes()
+    )
     for signature in signatures.known():
         assert set(signature.replaces) <= names
-        assert all(each.pattern.pattern for each in signature.unless)
+
+
+def test_all_advice_is_for_known_programs_and_has_its_fields():
+    programs = {program.name for program in signatures.programs()}
+    for signature in signatures.known():
         fields = [set(each.pattern.groupindex) for each in signature.wordings]
         details = [set(each.pattern.groupindex) for each in signature.details]
-        for field, fallback in re.findall(r"\{(\w+)(:?)", signature.cause + signature.fix):
-            assert field in (
-                set().union(*fields, *details) if fallback else set.intersection(*fields)
-            )
+        advice = [signature.cause, signature.fix]
+        for cause in signature.causes:
+            assert set(cause.programs) <= programs
+            advice += [cause.cause, cause.check, cause.fix]
+        for texts in advice:
+            assert set(texts) - programs == {"any"}
+            for field, fallback in re.findall(r"\{(\w+)(:?)", " ".join(texts.values())):
+                maybe = {"packages", "target"}.union(*fields, *details)
+                assert field in (maybe if fallback else set.intersection(*fields)), signature.id
+
+
+def test_the_advice_on_triton_is_the_one_that_stack_gives():
+    (finding,) = explain_text("error: unsupported target: 'gfx906'")
+    assert f"`pip {' '.join(triton.INSTALL)}`" in finding.fix
 
 
 def test_reported_failures(samples):
@@ -90,6 +121,16 @@ def test_reported_failures(samples):
         for log in (row["error"], row["error"].replace(" | ", "\n")):
             first = next(iter(ids(explain_text(log))), None)
             assert first == REPORTED_AS.get(row["id"], row["id"])
+
+
+def test_reported_failures_that_were_once_misread(samples):
+    with (samples / "misread-failures.tsv").open() as stream:
+        rows = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
+    assert rows
+    for row in rows:
+        first = explain_text(row["error"].replace(" | ", "\n"))[0]
+        assert ONCE_MISREAD[row["id"]] in f"{first.cause} {first.fix}"
+        assert (first.severity == "note") == row["id"].startswith("healthy")
 
 
 def test_real_output_of_healthy_runs_gives_nothing(samples):
@@ -109,11 +150,11 @@ def test_the_root_cause_comes_before_earlier_symptoms_and_later_causes():
     ]
 
 
-@given(st.integers(-len(TENSILE) - 20, 20), st.sampled_from([0, explain.OVERLAP]))
+@given(st.integers(-len(TENSILE) - 20, 20), st.sampled_from([0, scan.OVERLAP]))
 def test_a_message_is_read_whole_wherever_an_enormous_line_is_cut(monkeypatch, shift, early):
-    monkeypatch.setattr(explain, "CHUNK", 4 * explain.OVERLAP)
+    monkeypatch.setattr(scan, "CHUNK", 4 * scan.OVERLAP)
     coloured = TENSILE.replace("gfx", "\x1b[1mgfx")
-    log = "x" * (explain.CHUNK - early + shift) + coloured + " y" * explain.CHUNK
+    log = "x" * (scan.CHUNK - early + shift) + coloured + " y" * scan.CHUNK
     (finding,) = explain_text(log)
     assert "for gfx1151." in finding.cause
     assert len(finding.evidence) <= 300
