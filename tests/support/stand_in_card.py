@@ -1,6 +1,7 @@
-"""A stand-in for a GPU: ggml's RPC server, which computes on the CPU behind a real ggml device.
+"""A quick stand-in for a GPU: ggml's RPC server, which computes on the CPU behind a ggml device.
 
-The programs, their flags and their output are all real. Only the card and its sensors are not.
+It serves the tests of tuning and comparing, which take many measurements. A virtual card
+(virtual.py) runs the real HIP code, but takes too long for those.
 """
 
 import socket
@@ -41,13 +42,13 @@ def rpc_server(artifact):
             server.kill()
 
 
-class StandIn:
-    """Mix this into a runner. `extra` holds flags to add to a program's runs on the "card"."""
-
+class LocalStandIn(LocalRunner):
     backend = "RPC"
-    servers = ()
     reading = Reading(temperature=50)
-    extra = ()
+
+    def __init__(self, *servers):
+        super().__init__()
+        self.servers = servers
 
     def host(self):
         return Host(tuple(Gpu("gfx908", "stand-in", False, n) for n in range(len(self.servers))))
@@ -57,17 +58,8 @@ class StandIn:
 
     def run(self, command, **options):
         program, *arguments = map(str, command)
-        if program.endswith("test-backend-ops"):  # it cannot use RPC, so the CPU meets the CPU
-            arguments = ["-b", "CPU", "-o", "SOLVE_TRI", "-p", r"ne_lhs=\[1\d,"]
-        elif any(word.startswith(("RPC", "--list-devices")) for word in arguments):
+        if any(word.startswith(("RPC", "--list-devices")) for word in arguments):
             arguments = ["--rpc", ",".join(self.servers), "-t", "1", *arguments]
-            arguments += dict(self.extra).get(Path(program).name, ())
         elif program.endswith("llama-perplexity"):
             arguments += ["-t", "1"]
         return super().run([program, *arguments], **options)
-
-
-class LocalStandIn(StandIn, LocalRunner):
-    def __init__(self, *servers):
-        super().__init__()
-        self.servers = servers

@@ -1,6 +1,7 @@
 """Virtual machines, on which any command meets the real ROCm runtime and our stand-in driver."""
 
 import os
+import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -77,3 +78,11 @@ def on_runtime(rocm, program):
     """The start of a command that runs a program on a managed toolchain's libraries."""
     libraries = os.pathsep.join(map(str, rocm.library_dirs))
     return [rocm.glibc / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
+
+
+def install(machine, box):
+    """Give the machine's cards to every later login on an `sshd.Box`."""
+    login = box.folder / "login"
+    *start, last = login.read_text().splitlines()
+    exports = (f"export {name}={shlex.quote(value)}" for name, value in machine.env.items())
+    login.write_text("\n".join([*start, *exports, last, ""]))

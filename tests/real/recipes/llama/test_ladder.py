@@ -1,27 +1,25 @@
-"""The ladder with the real programs of the real build. ggml's RPC server stands in for the card."""
+"""The checks for a real card, with the real build and runtime, on virtual cards in disguise."""
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
-from buildkit_recipes.llama.checks import agreement, bench, models, rig, server
-from buildkit_recipes.llama.checks.climb import climb
+from buildkit_recipes.llama.checks import agreement, backend_ops, bench, cases, models, rig, server
 from buildkit_recipes.llama.checks.settings import RunSettings
 
 from buildkit.config.validation import Validate
 from buildkit.engine import validation
-from buildkit.machines.sensors import Reading
 from buildkit.machines.ssh import SshRunner
 from buildkit.validate import history, verdicts
 from buildkit.validate.benchmark import Workload
 from buildkit.validate.heat import TooHotError
-from buildkit.validate.model import RunError, Validation
-from tests.support import buildkit_json, sshd
+from buildkit.validate.model import RunError
+from tests.support import buildkit_json, sshd, virtual
 from tests.support.gpu_hosts import write_kfd_nodes
-from tests.support.stand_in_card import LocalStandIn, StandIn, rpc_server
 
-SHALLOW = Validate(depth=256)
+ENDLESS = Workload(8, 0, repetitions=100_000)
 
 
 @pytest.fixture
@@ -30,43 +28,87 @@ def artifact(llama_build):
 
 
 @pytest.fixture
-def card(artifact):
-    with rpc_server(artifact) as address:
-        yield LocalStandIn(address)
+def machine(tmp_path):
+    return virtual.machine(tmp_path / "machine", "gfx908", disguised=True)
 
 
 @pytest.fixture
-def on(artifact, card):
-    with validation.on_cards(artifact, card, SHALLOW) as subject, rig.opened(subject) as opened:
+def on(artifact, machine):
+    with validation.on_cards(artifact, machine.runner()) as subject, rig.opened(subject) as opened:
         yield opened
+
+
+@pytest.fixture(autouse=True)
+def few_tokens(monkeypatch):
+    """A virtual card would take hours over a real one's share."""
+    monkeypatch.setattr(agreement, "_SHORT", 16)
+    monkeypatch.setattr("buildkit.config.validation._RANGES", {})
+    monkeypatch.setattr(models, "for_speed", models.tiny)
 
 
 def statuses(checks):
     return {check["name"]: check["status"] for check in checks}
 
 
-def test_a_whole_climb_passes_and_is_recorded(artifact, card, monkeypatch):
-    monkeypatch.setattr(models, "for_speed", models.tiny)
-    with validation.on_cards(artifact, card, SHALLOW) as subject:
-        result = Validation(tuple(climb(subject)))
-    assert statuses(result.to_json()["checks"]) == dict.fromkeys(
-        ("devices", "backend-ops", "agreement", "speed", "server", "gpu"), "passed"
+def adding(monkeypatch, on, *flags):
+    """Give more flags to the runs that use the card."""
+    run = on.subject.runner.run
+
+    def with_flags(command, **options):
+        return run([*command, *(flags if "ROCm0" in command else ())], **options)
+
+    monkeypatch.setattr(on.subject.runner, "run", with_flags)
+
+
+def test_two_cards_behind_other_gpus_pass_every_check(artifact, llama_build, tmp_path, monkeypatch):
+    cards = ("gfx1036", "gfx906", "gfx908", "gfx908")
+    runner = virtual.machine(tmp_path / "machine", *cards, disguised=True).runner()
+    monkeypatch.setattr(cases, "small", partial(cases.small, brief=True))
+    monkeypatch.setattr(backend_ops, "GROUPS", [("SOLVE_TRI", r"ne_lhs=\[1\d,")])
+    measure = bench.measure
+    short = Workload(16, 2, repetitions=1)
+    monkeypatch.setattr(
+        bench,
+        "measure",
+        lambda on, model, *given, **k: measure(on, model, *given[:1], workload=short, **k),
     )
-    assert [check.name for check in result.checks if check.on_gpu] == ["gpu"]
-    speeds = history.speeds(subject.manifest.key)
-    assert [(speed.test, speed.temperature) for speed in speeds] == [("pp512", 50), ("tg128", 50)]
+    result = validation.validate(artifact, runner=runner, settings=Validate(depth=32))
+    assert {check.status for check in result.checks} == {"passed"}, result
+    assert [check.name for check in result.checks][-6:] == [
+        *("devices", "backend-ops", "agreement", "speed", "server", "gpu")
+    ]
+    assert "split over ROCm0, ROCm1, token by token" in result.checks[-4].detail
+    assert verdicts.of(llama_build["key"]) == "gpu-validated"
+    speeds = history.speeds(llama_build["key"])
+    assert [(speed.test, speed.temperature) for speed in speeds] == [("pp16", 35), ("tg2", 35)]
+    assert speeds[0].card == "2 x AMD Instinct MI100 (gfx908)"
 
 
-def test_slightly_wrong_output_fails(on, card):
-    card.extra = {"llama-perplexity": ["--rope-freq-base", "12000"]}
-    check = agreement.check(on, RunSettings(ubatch=128, flash_attention=True))
+@pytest.mark.parametrize(("operations", "pattern"), backend_ops.GROUPS)
+def test_each_operation_that_we_name_has_cases(on, operations, pattern):
+    arguments = ("support", "-b", "ROCm0", "--output", "csv", "-o", operations, "-p", pattern)
+    listed = cases.supported(on.run(backend_ops.PROGRAM, *arguments).result.stdout)
+    assert {case.operation for case in listed} == set(operations.split(","))
+
+
+def test_each_group_of_small_cases_has_some(on):
+    listing = on.run(backend_ops.PROGRAM, "support", "-b", "ROCm0", "--output", "csv")
+    listed = cases.supported(listing.result.stdout)
+    wanted = [(group, operation) for group in cases.groups() for operation in group.operations]
+    assert [pair for pair in wanted if not pair[0].matches(pair[1], listed)] == []
+
+
+def test_slightly_wrong_output_fails(on, monkeypatch):
+    adding(monkeypatch, on, "--rope-freq-base", "13000")
+    shallow = replace(on, subject=replace(on.subject, settings=Validate(depth=64)))
+    check = agreement.check(shallow, RunSettings(ubatch=32, flash_attention=True))
     assert check.status == "failed"
-    assert re.search(r"256 tokens deep: 0\.\d+, over", check.detail)
+    assert re.search(r"64 tokens deep: 0\.\d+, over", check.detail)
 
 
-def test_a_model_left_on_the_cpu_is_no_measurement(on, card):
-    card.extra = {"llama-bench": ["-ot", ".*=CPU"]}
-    with pytest.raises(RunError, match="No layer was offloaded to RPC0"):
+def test_a_model_left_on_the_cpu_is_no_measurement(on, monkeypatch):
+    adding(monkeypatch, on, "-ot", ".*=CPU")
+    with pytest.raises(RunError, match="No layer was offloaded to ROCm0"):
         bench.measure(on, models.tiny(), workload=Workload(8, 0, repetitions=1))
     assert history.speeds() == []
 
@@ -82,17 +124,19 @@ def test_settings_reach_llama_bench_whatever_the_model_is_called(on, tmp_path):
     assert (speed.test, speed.model, len(speed.samples)) == ("tg2 @ d8", model.name, 2)
 
 
-def test_a_card_that_gets_too_hot_stops_a_running_program(on, card):
-    readings = iter([Reading(temperature=80)])
-    card.readings = lambda gpus: [next(readings, Reading(temperature=101))]
-    with pytest.raises(TooHotError, match="reached 101 °C"):
-        bench.measure(on, models.tiny(), workload=Workload(repetitions=10_000))
+def test_a_card_that_gets_too_hot_stops_a_running_program(on, machine):
+    def heat_up():
+        (machine.device(0) / "hwmon/hwmon0/temp2_input").write_text("104000\n")
+
+    endless = ("-p", "8", "-n", "0", "-r", str(ENDLESS.repetitions))
+    with pytest.raises(TooHotError, match="104 °C"):
+        on.run("llama-bench", "-m", models.tiny(), *endless, watch=heat_up)
 
 
 def test_a_hang_ends_at_the_time_limit(on):
     hasty = replace(on, subject=replace(on.subject, settings=Validate(time_limit=1)))
     with pytest.raises(RunError, match="ran out of time"):
-        bench.measure(hasty, models.tiny(), workload=Workload(repetitions=10_000))
+        bench.measure(hasty, models.tiny(), workload=ENDLESS)
 
 
 def test_a_server_that_cannot_load_its_model_fails(on, tmp_path):
@@ -108,17 +152,14 @@ def test_a_card_that_the_build_cannot_find_fails(artifact, tmp_path):
     assert {found[name] for name in ("backend-ops", "agreement", "speed", "server")} == {"skipped"}
 
 
-def test_a_machine_with_nothing_installed(artifact, llama_build, card, tmp_path, monkeypatch):
-    class Far(StandIn, SshRunner):
-        servers = card.servers
-
+def test_a_machine_with_nothing_installed(artifact, llama_build, machine, tmp_path, monkeypatch):
     with sshd.running(tmp_path) as box:
         monkeypatch.setenv("PATH", box.path)
         result = buildkit_json("validate", artifact, "--on", box.name)
-        assert result["verdict"] == verdicts.of(llama_build["key"])
-        assert result["verdict"] == "not-run-on-gpu"
+        assert result["verdict"] == verdicts.of(llama_build["key"]) == "not-run-on-gpu"
         found = statuses(result["checks"])
         assert {found[name] for name in ("libraries", "hip-backend", "llama-bench")} == {"passed"}
 
-        with validation.on_cards(artifact, Far(box.name), SHALLOW) as far, rig.opened(far) as on:
+        virtual.install(machine, box)
+        with validation.on_cards(artifact, SshRunner(box.name)) as far, rig.opened(far) as on:
             assert server.check(on, models.tiny()).status == "passed"

@@ -102,8 +102,8 @@ def test_zero_cases_are_a_failure(program):
     assert backend_ops.check(rig(program)).status == "failed"
 
 
-def test_a_crash_after_a_miss_is_a_crash(program):
-    program.ending = process.Result(-11, "  MUL_MAT(n=2): FAIL\n", "")
+def test_a_crash_after_a_miss_is_a_crash_and_shows_no_colour_codes(program):
+    program.ending = process.Result(-11, "  MUL_MAT(n=2): \x1b[1;31mFAIL\x1b[0m\n", "")
     detail = backend_ops.check(rig(program)).detail
     assert re.search(r"crashed .*\n *MUL_MAT\(n=2\): FAIL$", detail)
 
