@@ -12,7 +12,7 @@ from buildkit.config.paths import from_config
 from buildkit.config.validation import Validate
 from buildkit.engine import emulation, naming, recipes
 from buildkit.errors import InputError
-from buildkit.machines import cards
+from buildkit.machines import cards, environment
 from buildkit.machines.local import LocalRunner
 from buildkit.machines.runner import Runner
 from buildkit.machines.virtual import is_virtual
@@ -112,12 +112,14 @@ def validate(
         if folder.is_relative_to(entries.root()):  # a damaged copy says nothing of the original
             verdicts.keep(described.key, Record(Validation((intact,))))
         return Validation((intact,))
-    recipe = recipes.find(described.recipe)
+    recipe, settings = recipes.find(described.recipe), settings or _configured()
+    for warning in environment.warnings(runner, described.targets, settings.variables):
+        progress.warn(warning)
     wants_cards = any(map(may_use_gpu, recipe.checks)) or bool(baseline and recipe.benchmark)
     for_real = use_cards and not is_virtual(runner)
     claim = wants_cards and for_real
     if claim and make_room:
-        alone = Subject(folder, described, runner, (), options, settings or _configured())
+        alone = Subject(folder, described, runner, (), options, settings)
         with progress.step("Checking the artifact without its cards"):
             early = Validation((intact, *(c for checker in recipe.checks for c in checker(alone))))
         if early.verdict == "failed":
@@ -191,7 +193,7 @@ def _on_cards(
 ) -> Iterator[tuple[Subject, tuple[str, ...]]]:
     described = manifest.require(folder)
     settings = settings or _configured()
-    gpus = cards.fitting(runner, described.targets) if claim else []
+    gpus = cards.fitting(runner, described.targets, settings.variables) if claim else []
     with ExitStack() as stack:
         if gpus:
             machine = files.digest(runner.name)[:12]
@@ -212,7 +214,7 @@ def _checks(recipe: Recipe, subject: Subject, busy: tuple[str, ...], for_real: b
     elif busy:
         advice = "Stop what uses it, or set stop_hook and start_hook in buildkit.toml."
         checks.append(skipped("busy", " ".join([*busy, advice])))
-    elif not cards.fitting(subject.runner, subject.manifest.targets):
+    elif not cards.fitting(subject.runner, subject.manifest.targets, subject.settings.variables):
         wanted, where = " or ".join(subject.manifest.targets), subject.runner.destination
         place = f"on {where}" if where else "here"
         checks.append(skipped("gpu", f"No {wanted} GPU is {place} to run on."))
@@ -279,4 +281,5 @@ def _is_current(record: Record, folder: Path, runner: Runner, options: Mapping[s
 
 
 def _circumstances(recipe: Recipe, runner: Runner, options: Mapping[str, str]) -> str:
-    return files.digest([runner.state(), dict(options), code.digest(recipe.checks)])
+    given = [dict(options), _configured().variables]
+    return files.digest([runner.state(), *given, code.digest(recipe.checks)])

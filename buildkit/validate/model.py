@@ -8,6 +8,7 @@ from typing import Any, Literal
 from buildkit.artifact.manifest import Manifest
 from buildkit.config.validation import Validate
 from buildkit.errors import CheckError
+from buildkit.gpu import visibility
 from buildkit.gpu.model import Gpu
 from buildkit.machines.runner import Runner
 from buildkit.support import process
@@ -112,14 +113,8 @@ class Subject:
 
     @property
     def only_its_gpus(self) -> dict[str, str]:
-        """Variables that hide every GPU but `gpus`: integrated ones, busy ones, other targets."""
-        if not self.gpus:
-            return {}
-        return {
-            "ROCR_VISIBLE_DEVICES": ",".join(gpu.uuid or str(gpu.index) for gpu in self.gpus),
-            # HIP filters what ROCr has left, so the user's own list would now mean other cards.
-            "HIP_VISIBLE_DEVICES": ",".join(map(str, range(len(self.gpus)))),
-        }
+        """`[validate.env]`, under variables that hide all but `gpus`: busy ones, other targets."""
+        return self.settings.variables | (visibility.only(self.gpus) if self.gpus else {})
 
     def has(self, program: str) -> bool:
         return f"bin/{program}" in self.manifest.files
