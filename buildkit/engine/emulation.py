@@ -9,6 +9,7 @@ from buildkit.emulator.machine import VirtualMachine, why_not
 from buildkit.engine import recipes, virtual
 from buildkit.errors import BuildkitError
 from buildkit.gpu import targets as gpu_targets
+from buildkit.gpu.model import Gpu
 from buildkit.machines import cards
 from buildkit.machines.virtual import is_virtual
 from buildkit.recipe import Recipe
@@ -29,7 +30,7 @@ def in_full(subject: Subject, found: Validation, *, only_its_cards: bool) -> Val
     """
     recipe, targets = recipes.find(subject.manifest.recipe), subject.manifest.targets
     if only_its_cards:
-        here = {gpu.arch for gpu in cards.fitting(subject.runner, targets)}
+        here = {gpu.arch for gpu in _cards_for(subject)}
         targets = [target for target in targets if gpu_targets.base(target) in here]
     absent = skipped(_NAME, f"No virtual {' or '.join(subject.manifest.targets)} is here.")
     checks = tuple(_checks(recipe, subject, targets, brief=False)) if targets else (absent,)
@@ -50,7 +51,7 @@ def briefly(subject: Subject, found: Validation) -> Validation:
     earlier = verdicts.last(subject.manifest.key)
     if earlier and earlier.emulated_by == _digest(recipe):
         found = replace(found, on_virtual_cards=earlier.validation.on_virtual_cards)
-    elif is_virtual(subject.runner) or not cards.fitting(subject.runner, targets):
+    elif is_virtual(subject.runner) or not _cards_for(subject):
         try:
             checks = tuple(_checks(recipe, subject, targets, brief=True))
         except (BuildkitError, OSError) as error:
@@ -63,6 +64,10 @@ def briefly(subject: Subject, found: Validation) -> Validation:
             "does. Run `buildkit validate` on the real card before you rely on it."
         )
     return found
+
+
+def _cards_for(subject: Subject) -> list[Gpu]:
+    return cards.fitting(subject.runner, subject.manifest.targets, subject.settings.variables)
 
 
 def _record(recipe: Recipe, subject: Subject, found: Validation) -> None:
@@ -111,7 +116,9 @@ def _checks(
 
 
 def _on_a_card(subject: Subject, processor: str, brief: bool) -> Subject:
-    settings = replace(subject.settings, all_ops=subject.settings.all_ops and not brief, model=None)
+    given = subject.settings
+    env = {name: value for name, value in given.env.items() if "OVERRIDE_GFX" not in name}
+    settings = replace(given, all_ops=given.all_ops and not brief, model=None, env=env)
     # Before the whole program runs out of time, so that a kernel that hangs is named.
     seconds = _SECONDS_FOR_A_LARGE_KERNEL if settings.all_ops else settings.time_limit / 2
     runner = virtual.runner(replace(VirtualMachine.of([processor]), kernel_seconds=seconds))

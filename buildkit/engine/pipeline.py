@@ -64,7 +64,7 @@ def run(
         else:
             found = validation.validate_once(plan.key, options, runner)
         settings = config.load().validate
-        if emulate and found.verdict != "failed":
+        if emulate and settings.emulate and found.verdict != "failed":
             described = manifest.require(built.path)
             subject = Subject(built.path, described, runner or LocalRunner(), (), options, settings)
             found = emulation.briefly(subject, found)

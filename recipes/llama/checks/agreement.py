@@ -1,4 +1,4 @@
-"""Rung 4: the GPU must predict the same tokens as the CPU.
+"""The GPU must predict the same tokens as the CPU.
 
 Generated text cannot be compared: one near-tie sends two healthy runs different ways. So both
 read the same text, and their predictions for the second half of it are compared.

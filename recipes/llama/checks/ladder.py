@@ -27,7 +27,7 @@ def ladder(subject: Subject) -> Iterator[Check]:
         from .climb import climb
 
         checks += climb(subject)
-        reason = f"The climb ended at {checks[-1].name}."
+        reason = f"The checks ended at {checks[-1].name}."
     yield from checks
     reached = {check.name for check in checks}
     yield from (skipped(name, reason) for name in _ON_THE_CARD if name not in reached)

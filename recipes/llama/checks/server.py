@@ -1,4 +1,4 @@
-"""Rung 6: llama-server must answer a chat request.
+"""llama-server must answer a chat request.
 
 It listens on a Unix socket in a private folder, so no port is opened and none can be taken.
 """

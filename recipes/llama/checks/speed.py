@@ -1,4 +1,4 @@
-"""Rung 5: how fast the build is, beside what the card can do."""
+"""How fast the build is, beside what the card can do."""
 
 import tomllib
 from collections.abc import Iterator
