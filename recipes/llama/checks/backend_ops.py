@@ -23,7 +23,8 @@ GROUPS = (
     ("MUL_MAT", _MATRICES + r",m=\d{1,3},|type_a=q4_K,type_b=f32"),
     ("FLASH_ATTN_EXT", _ATTENTION),
     ("MUL_MAT_ID", _MATRICES),
-    ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,ARGSORT,SSM_CONV,GATED_DELTA_NET", _NOT_HUGE),
+    ("GET_ROWS,SET_ROWS,ADD,MUL,SCALE,ARGSORT,GATED_DELTA_NET", _NOT_HUGE),
+    ("SSM_CONV", r"ne_a=\[\d+,1024,"),
 )
 _SECONDS_FOR_ALL = 4 * 3600
 _CASES_IN_ONE_RUN = 100  # they must fit in one argument, and a wrong one ends it all

@@ -20,7 +20,7 @@ from buildkit.machines.local import LocalRunner
 from buildkit.support import process
 from buildkit.validate.model import Subject
 
-OPERATIONS = ("RMS_NORM", "MUL_MAT", "FLASH_ATTN_EXT", "MUL_MAT_ID", "GATED_DELTA_NET")
+OPERATIONS = ("RMS_NORM", "MUL_MAT", "FLASH_ATTN_EXT", "MUL_MAT_ID", "GATED_DELTA_NET", "SSM_CONV")
 CASES = [Case(operation, f"n={n}") for operation in OPERATIONS for n in (64, 2, 4096)]
 
 
@@ -113,7 +113,7 @@ def test_a_long_emulation_that_runs_out_of_time_has_done_the_small_cases(program
     monkeypatch.setattr(backend_ops, "_CASES_IN_ONE_RUN", len(OPERATIONS))
     check = backend_ops.check_emulated(rig(program, all_ops=True), brief=False)
     assert set(program.ran) == {str(case) for case in CASES if case.parameters != "n=4096"}
-    assert check.detail.endswith("no time for the largest 5.")
+    assert check.detail.endswith("no time for the largest 6.")
 
 
 NAMES = st.text("ABC_", min_size=1)
