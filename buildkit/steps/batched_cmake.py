@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.plan import Job
@@ -24,7 +24,7 @@ _SECONDS_TO_LINK = 0.2
 @dataclass(frozen=True)
 class BatchedBuild(CMakeBuild):
     rules: tuple[Rule, ...] = ()
-    slow_files: tuple[tuple[str, int], ...] = ()
+    slow_files: tuple[tuple[str, int], ...] = field(default=(), compare=False)
     """Paths, as in a rule, and the rough seconds that each takes. Others are judged by size."""
     unguarded_headers: tuple[str, ...] = ()
     """Those that lack an include guard, and so would fail every batch that reads them twice."""

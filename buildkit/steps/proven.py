@@ -20,6 +20,9 @@ class Premise:
     digest: str
     """Of those files, as they were when the proof was made."""
 
+    def holds_in(self, project: Path) -> bool:
+        return files.digest(self.files_in(project)) == self.digest
+
     def files_in(self, project: Path) -> dict[str, str]:
         """The path and SHA-256 of each."""
         words = re.compile(self.words.encode(), re.IGNORECASE)
@@ -33,27 +36,38 @@ class Premise:
 
 
 @dataclass(frozen=True)
-class ProvenPatches(Step):
-    """Leaves patched files to lay over the tree, or none if the premise does not hold."""
-
-    tree: Component
-    subfolder: str
+class Proof:
     premise: Premise
     patches: tuple[Patch, ...]
     """They may change only files of the premise."""
+    subject: str = field(compare=False)
+    """What it saves time on, for people."""
+
+
+@dataclass(frozen=True)
+class ProvenPatches(Step):
+    """Leaves patched files to lay over the tree, for each proof whose premise holds."""
+
+    tree: Component
+    subfolder: str
+    proofs: tuple[Proof, ...]
+    support: tuple[Patch, ...] = ()
+    """They add files that the proofs' patches share."""
     new_files: Mapping[str, str] = field(default_factory=dict)
-    otherwise: str = ""
-    """What to tell the user if the premise does not hold."""
 
     def run(self, job: Job) -> None:
         project, out = job.path(self.tree) / self.subfolder, job.out / self.subfolder
-        found = self.premise.files_in(project)
-        job.facts["applied"] = files.digest(found) == self.premise.digest
-        if not job.facts["applied"]:
-            job.notes += filter(None, [self.otherwise])
+        holding = [proof for proof in self.proofs if proof.premise.holds_in(project)]
+        job.facts["applied"] = bool(holding)
+        if others := [proof.subject for proof in self.proofs if proof not in holding]:
+            job.notes.append(
+                f"This source took longer to compile: the shortcut for {', '.join(others)} "
+                "is proven only for other code."
+            )
+        if not holding:
             return
-        for name in found:
+        for name in {name for proof in holding for name in proof.premise.files_in(project)}:
             files.copy_writable(project / name, out / name)
-        apply(self.patches, out)
+        apply([*self.support, *(patch for proof in holding for patch in proof.patches)], out)
         for name, text in self.new_files.items():
             (out / name).write_text(text)

@@ -2,28 +2,51 @@
 
 from dataclasses import replace
 
+from buildkit.gpu import targets as gpu_targets
 from buildkit.plan import Component
 from buildkit.recipe import Context
 from buildkit.sources import patches
 from buildkit.steps.batched_cmake import BatchedBuild
 from buildkit.steps.batches import Rule
 from buildkit.steps.cmake import CMakeBuild
-from buildkit.steps.proven import Premise, ProvenPatches
+from buildkit.steps.proven import Premise, Proof, ProvenPatches
 
 from .. import ggml
 
 _GPU = "ggml/src/ggml-cuda"
 _INSTANCES = f"{_GPU}/template-instances"
 
-# The proofs are in the header of the patch that is labelled `pruning`.
-DISPATCH_CODE = Premise(
-    folders=(_GPU, "ggml/src/ggml-hip"),
-    words=r"fattn|flash_attn|mul_mat|\bmm[qf]|_mm[qfv]",
-    digest="81631d099e10fecf9a2c09009443ec0b3e510c11907ff809348c9ad9b957774c",
-)
+# Each family of kernels has its proof in the header of the patch with its label. All rest on what
+# common.cuh says of the cards, and on the definitions that CMake passes.
+_SHARED = r"#define GGML_CUDA_CC_OFFSET_AMD|add_compile_definitions"
+KERNEL_FAMILIES = {
+    label: Premise((_GPU, "ggml/src/ggml-hip"), f"{words}|{_SHARED}", digest)
+    for label, words, digest in (
+        (
+            "attention",
+            r"fattn|flash_attn",
+            "1a38b97d77ea209afc8de6d7e5785b33ab21647e7ad9bcec75a5c53ad20c6d5f",
+        ),
+        (
+            "mmf",
+            r"mmf|mul_mat_f(\b|_)",
+            "37422526e60bd173cc0099c63e72dde9aaed173f8ec95536159bad11fed3face",
+        ),
+        (
+            "mmq",
+            r"mmq|mul_mat_q",
+            "480961227285eb445aa4c603c06be4a6a59f675270ab9d52ee152b7962a0ed69",
+        ),
+        (
+            "mmvf",
+            r"mmvf|mul_mat_vec_f",
+            "74371eaa289ba23e7fb3ad894f6ae5b1522405ac60753a158ed6d55a115f3c77",
+        ),
+    )
+}
 _PROVEN_TARGETS = {"gfx906", "gfx908"}
 _DEVICE_OPTIONS = ("CMAKE_HIP_", "GGML_HIP_", "GGML_CUDA_")
-_OPTIONS_OUTSIDE_THE_PROOFS = {
+_HARMLESS_OPTIONS = {
     "GGML_CUDA_FA_ALL_QUANTS",
     "GGML_CUDA_FA_QUANTS",
     "GGML_CUDA_NO_PEER_COPY",
@@ -32,7 +55,7 @@ _OPTIONS_OUTSIDE_THE_PROOFS = {
     "GGML_HIP_RCCL",
 }
 
-_LIST_MAKERS = Premise(
+LIST_MAKERS = Premise(
     folders=("common", "tests"),
     words=r"make_test_cases_eval|common_params_context ctx_arg\(params\)",
     digest="a41c8a6791fa3c6a9c3ef6d717a4eb05b7907e5b0cf10379fb5f28627474287b",
@@ -86,30 +109,49 @@ def for_hip(context: Context, build: CMakeBuild) -> CMakeBuild:
 def for_host(context: Context, build: CMakeBuild) -> CMakeBuild:
     if context.request.plain:
         return build
-    if found := patches.builtin("llama", context.source.version, (), label="cold-code"):
-        step = ProvenPatches(build.tree, build.subfolder, _LIST_MAKERS, found)
-        build = replace(build, overlays=(*build.overlays, Component("cold-code", step)))
-    return BatchedBuild(**vars(build), rules=_HOST_RULES)
+    proof = Proof(LIST_MAKERS, _patches(context, "cold-code"), "the lists of options and tests")
+    cold_code = Component("cold-code", ProvenPatches(build.tree, build.subfolder, (proof,)))
+    return BatchedBuild(
+        **vars(replace(build, overlays=(*build.overlays, cold_code))), rules=_HOST_RULES
+    )
+
+
+def notes(context: Context) -> list[str]:
+    """Says which of the user's options cost the build its main shortcut."""
+    options = _outside_the_proofs(context)
+    if context.request.plain or not (options and _PROVEN_TARGETS.issuperset(_processors(context))):
+        return []
+    return [f"With {', '.join(options)}, every kernel is compiled, which takes longer."]
 
 
 def _pruning(context: Context, build: CMakeBuild) -> tuple[Component, ...]:
-    processors = sorted({target.partition(":")[0] for target in build.targets})
-    found = patches.builtin("llama", context.source.version, processors, label="pruning")
-    device_options = {name for name in context.request.defines if name.startswith(_DEVICE_OPTIONS)}
-    if not (
-        found
-        and _PROVEN_TARGETS.issuperset(processors)
-        and _OPTIONS_OUTSIDE_THE_PROOFS.issuperset(device_options)
-    ):
+    processors = _processors(context)
+    if _outside_the_proofs(context) or not _PROVEN_TARGETS.issuperset(processors):
         return ()
+    proofs = tuple(
+        Proof(premise, _patches(context, label), f"{label} kernels")
+        for label, premise in KERNEL_FAMILIES.items()
+    )
     # In a header and not in flags, so that the files that do not read it compile as with --plain.
     header = "".join(f"#define BUILDKIT_{processor.upper()}\n" for processor in processors)
     step = ProvenPatches(
         build.tree,
         build.subfolder,
-        DISPATCH_CODE,
-        found,
+        proofs,
+        support=_patches(context, "pruning"),
         new_files={f"{_GPU}/launchable-targets.h": header},
-        otherwise="Every kernel was compiled: this source changes the code that chooses kernels.",
     )
     return (Component("pruning", step),)
+
+
+def _outside_the_proofs(context: Context) -> list[str]:
+    device_options = {name for name in context.request.defines if name.startswith(_DEVICE_OPTIONS)}
+    return sorted(device_options - _HARMLESS_OPTIONS)
+
+
+def _processors(context: Context) -> list[str]:
+    return sorted(set(map(gpu_targets.base, context.targets)))
+
+
+def _patches(context: Context, label: str) -> tuple[patches.Patch, ...]:
+    return patches.builtin("llama", context.source.version, _PROVEN_TARGETS, label=label)

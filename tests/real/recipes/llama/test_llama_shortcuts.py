@@ -10,6 +10,7 @@ from buildkit.engine.planning import make_plan
 from buildkit.request import Request
 from buildkit.steps.cmake import CMakeBuild
 from buildkit.store import entries
+from ci import proofs
 from ci.benchmark import sweep
 
 GPU = "ggml/src/ggml-cuda"
@@ -40,13 +41,20 @@ def test_plain_takes_no_shortcut(ready_home):
         ({"defines": {"GGML_HIP_GRAPHS": "OFF", "LLAMA_OPENSSL": "OFF"}}, True),
         ({"arch": "gfx90a"}, False),
         ({"arch": "gfx908,gfx1100"}, False),
-        ({"ref": "0.3.36"}, False),
         ({"defines": {"GGML_HIP_MMQ_MFMA": "OFF"}}, False),
         ({"defines": {"CMAKE_HIP_FLAGS": "-DGGML_HIP_NO_MMQ_MFMA"}}, False),
     ],
 )
 def test_kernels_are_left_out_only_where_there_is_a_proof(ready_home, choices, pruned):
     assert ("pruning" in parts(**choices)) == pruned
+
+
+def test_another_version_keeps_all_its_kernels_and_is_told_so(ready_home, monkeypatch, capsys):
+    pruning = made(parts(ref="0.3.36")["pruning"])
+    assert (pruning.files, "attention kernels" in pruning.notes[0]) == ({}, True)
+    monkeypatch.setattr("sys.argv", ["proofs", "--ref", "0.3.36"])
+    assert proofs.main() == 1
+    assert f"changed {GPU}/fattn.cu" in capsys.readouterr().out
 
 
 def test_a_second_target_has_the_same_host_code(ready_home):
@@ -59,12 +67,18 @@ def test_a_second_target_has_the_same_host_code(ready_home):
 
 
 @pytest.mark.parametrize(
-    ("added", "applied"),
-    [("int edited;", True), ("auto *caller = ggml_cuda_mul_mat_f;", False)],
+    ("added", "disturbed"),
+    [
+        ("int edited;", set()),
+        ("auto *caller = ggml_cuda_mul_mat_f;", {"mmf.cuh"}),
+        ("auto *caller = ggml_cuda_flash_attn_ext_tile;", {"fattn-tile.cuh"}),
+        (
+            "auto *one = ggml_cuda_mul_mat_q, *two = ggml_cuda_mul_mat_vec_f;",
+            {"mmq.cuh", "mmvf.cu"},
+        ),
+    ],
 )
-def test_the_proof_outlives_only_edits_that_leave_dispatch_alone(
-    ready_home, tmp_path, added, applied
-):
+def test_an_edit_costs_only_the_families_that_it_mentions(ready_home, tmp_path, added, disturbed):
     patch = tmp_path / "edit.patch"
     name = f"{GPU}/scale.cu"
     patch.write_text(
@@ -72,8 +86,10 @@ def test_the_proof_outlives_only_edits_that_leave_dispatch_alone(
     )
     planned = parts(patches=(patch,))
     pruning = made(planned["pruning"])
-    assert (f"vendor/llama.cpp/{GPU}/launchable.cuh" in pruning.files) == applied
-    assert bool(pruning.notes) != applied
+    families = {"fattn-tile.cuh", "mmf.cuh", "mmq.cuh", "mmvf.cu"}
+    laid_over = (path for path in pruning.path.rglob("*") if path.name in families)
+    assert {p.name for p in laid_over if "IF_LAUNCHABLE" in p.read_text()} == families - disturbed
+    assert bool(pruning.notes) == bool(disturbed)
     assert made(planned["cold-code"]).facts["applied"]
 
 
