@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from buildkit.artifact import export, manifest
 from buildkit.errors import InputError
-from buildkit.sources import git_command, trees
+from buildkit.sources import git_command, history, trees
 from buildkit.sources.model import Source
 from buildkit.support import files, home, memo
 
@@ -64,8 +64,12 @@ def from_path(folder: Path) -> Source:
     if not entries:
         raise InputError(f"{folder} holds no source files.", "Check the path after --source.")
     digest = files.digest(entries)
-    version = version or trees.label("folder", digest)
-    return Folder("folder", version, digest, str(folder), folder, entries)
+    if not (revision := history.checked_out(folder)):
+        version = version or trees.label("folder", digest)
+        return Folder("folder", version, digest, str(folder), folder, entries)
+    version = version or trees.label("git", revision.commit) + "-edited" * revision.edited
+    origin = f"{folder} ({history.repository(folder) or 'a checkout'} at {revision.short})"
+    return Folder("folder", version, digest, origin, folder, entries, revision=revision)
 
 
 def _entries(folder: Path) -> tuple[_Entry, ...]:

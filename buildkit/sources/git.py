@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.errors import InputError, did_you_mean
-from buildkit.sources import answers, git_command, trees
-from buildkit.sources.model import Source
+from buildkit.sources import answers, git_command, history, trees
+from buildkit.sources.model import Revision, Source
 from buildkit.sources.packed import PackedSource
 from buildkit.support import download, files, home, memo, progress
 
@@ -98,7 +98,10 @@ def _source(url: str, ref: str | None, pr: int | None, commit: str, remote_ref: 
     if ref == LATEST:
         ref = remote_ref.removeprefix("refs/tags/")
     version = f"pr-{pr}" if pr else ref or trees.label("git", commit)
-    return Commit("git", version, commit, f"{download.redacted(url)} at {version}", url, remote_ref)
+    origin = f"{download.redacted(url)} at {version}"
+    origin += "" if commit[:7] in version else f" ({commit[:9]})"
+    count = history.count(Path(url), commit) if url.startswith("/") else None
+    return Commit("git", version, commit, origin, url, remote_ref, revision=Revision(commit, count))
 
 
 def _look_up(url: str, ref: str | None, pr: int | None) -> list[str]:

@@ -22,6 +22,20 @@ class Upstream:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """The commit that a source is, or that a checkout started from."""
+
+    commit: str
+    count: int | None = None
+    """The commits that lead up to it, where the whole history is at hand."""
+    edited: bool = False
+
+    @property
+    def short(self) -> str:
+        return self.commit[:9] + ("-edited" if self.edited else "")
+
+
+@dataclass(frozen=True)
 class Source(ABC):
     """One exact source tree, which may not have been fetched yet."""
 
@@ -32,6 +46,7 @@ class Source(ABC):
     """Identifies the content. No other field may enter a key."""
     origin: str
     """Where it comes from, for people. It holds no credentials."""
+    revision: Revision | None = field(default=None, kw_only=True, compare=False)
 
     @abstractmethod
     def copy_to(self, destination: Path) -> None:
@@ -41,6 +56,14 @@ class Source(ABC):
         """Whether the copy would hold this file or folder."""
         path = PurePosixPath(relative_path).as_posix()
         return path == "." or any(f"{name}/".startswith(f"{path}/") for name in self._names())
+
+    def folder_with(self, *relative_paths: str) -> str | None:
+        """The uppermost folder that holds all of these files: empty for the top."""
+        names = {f"/{name}" for name in self._names()}
+        first = f"/{relative_paths[0]}"
+        folders = (name.removesuffix(first) for name in names if name.endswith(first))
+        whole = [f for f in folders if all(f"{f}/{path}" in names for path in relative_paths)]
+        return min(whole, key=lambda folder: (folder.count("/"), folder))[1:] if whole else None
 
     @abstractmethod
     def _names(self) -> list[str]:
