@@ -15,6 +15,8 @@ from buildkit.steps.cmake import CMakeBuild
 from buildkit.toolchain.model import RCCL, ROCWMMA, Library
 from buildkit.validate import static
 
+OLDEST_HIP = "6.3"
+
 CPU_OPTION = Option(
     "CPU back ends: x86-64-v2 and AVX2, this machine's, or all of ggml's.",
     "portable",
@@ -41,9 +43,9 @@ _DEFAULTS = {
     "GGML_OPENMP": "OFF",  # ggml's thread pool needs no further library
 }
 _LIBRARIES = {"GGML_HIP_RCCL": RCCL, "GGML_HIP_ROCWMMA_FATTN": ROCWMMA}
-_REQUIRED = {"BUILD_SHARED_LIBS": "ON", "GGML_BACKEND_DL": "ON", "GGML_NATIVE": "OFF"}
+REQUIRED = {"BUILD_SHARED_LIBS": "ON", "GGML_BACKEND_DL": "ON", "GGML_NATIVE": "OFF"}
 # ggml's option for each instruction set, and its name in /proc/cpuinfo.
-_INSTRUCTION_SETS = {
+INSTRUCTION_SETS = {
     "GGML_SSE42": "sse4_2",
     "GGML_AVX": "avx",
     "GGML_AVX2": "avx2",
@@ -103,7 +105,7 @@ def split(
 ) -> Split:
     """`ours` are the project's CMake options, and `goals` and `outputs` those of its host code."""
     chosen = options(ours, context.request.defines)
-    toolchain = context.toolchain(hip_at_least="6.3", libraries=libraries(chosen))
+    toolchain = context.toolchain(hip_at_least=OLDEST_HIP, libraries=libraries(chosen))
     # The user's own packages may be for any part of the build.
     for_host_code = toolchain if context.request.packages else toolchain.bare()
     tree = context.tree(subfolder, for_host=True)
@@ -132,15 +134,15 @@ def split(
 def options(ours: Mapping[str, str], defines: Mapping[str, str]) -> dict[str, str]:
     """A project's CMake options with the user's on top, and with no back end switched on yet."""
     for name, value in defines.items():
-        needed = {**_REQUIRED, "GGML_HIP": "ON", "GGML_CPU": "ON"}.get(name)
-        if name in (*_INSTRUCTION_SETS, "GGML_CPU_ALL_VARIANTS") or (
+        needed = {**REQUIRED, "GGML_HIP": "ON", "GGML_CPU": "ON"}.get(name)
+        if name in (*INSTRUCTION_SETS, "GGML_CPU_ALL_VARIANTS") or (
             name == "GGML_NATIVE" and is_on(value)
         ):
             raise InputError(f"buildkit sets {name} itself.", "Use --cpu native or --cpu all.")
         if needed and is_on(value) != is_on(needed):
             raise InputError(f"buildkit needs {name}={needed}.", "Leave that option out.")
     no_backends = {"GGML_HIP": "OFF", "GGML_CPU": "OFF"}
-    return merged({**_DEFAULTS, **ours}, defines) | _REQUIRED | no_backends
+    return merged({**_DEFAULTS, **ours}, defines) | REQUIRED | no_backends
 
 
 def libraries(chosen: Mapping[str, str]) -> list[Library]:
@@ -158,7 +160,7 @@ def cpu_backends(choice: str) -> tuple[dict[str, str], tuple[str, ...]]:
     if choice == "native":
         # GGML_NATIVE would keep the builder's CPU out of the key, and cannot load dynamically.
         flags = Path("/proc/cpuinfo").read_text().split()
-        named = {name: "ON" if flag in flags else "OFF" for name, flag in _INSTRUCTION_SETS.items()}
+        named = {name: "ON" if flag in flags else "OFF" for name, flag in INSTRUCTION_SETS.items()}
         return {"GGML_CPU": "ON", **named}, ("ggml-cpu",)
     goals = ("ggml",) if choice == "all" else ("ggml-cpu-sse42", "ggml-cpu-haswell")
     return {"GGML_CPU": "ON", "GGML_CPU_ALL_VARIANTS": "ON"}, goals

@@ -24,7 +24,12 @@ def llama(
         bool,
         typer.Option("--slim", help="Drop other targets' GPU code from the runtime. The default."),
     ] = False,
+    program: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Also build this program of the source."),
+    ] = None,
 ) -> None:
     """Build llama.cpp with HIP, cache it and check it."""
     options = {"cpu": cpu, "runtime": runtime, "slim": "yes" if slim else None}
+    options["programs"] = ",".join(program) if program else None
     run(flags.request("llama", options, wheels=not no_wheels), flags)

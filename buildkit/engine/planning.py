@@ -14,7 +14,7 @@ from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.recipe import Context
 from buildkit.request import Request, parse_packages
-from buildkit.request.review import PASSED_ON, Review
+from buildkit.request.review import Review
 from buildkit.sources import patches
 from buildkit.sources.resolve import resolve
 from buildkit.steps.survey import survey
@@ -46,11 +46,13 @@ def make_plan(request: Request, runner: Runner | None = None) -> Plan:
         source=resolve(recipe.upstream, ref=request.ref, pr=request.pr, source=request.source),
         patch_folder=recipe.patches,
     )
+    if recipe.review:
+        recipe.review(context, review)
     request = review.conclude()
-    plan = recipe.plan(replace(context, request=request))
+    options = recipe.chosen_options(request.options)
+    plan = recipe.plan(replace(context, request=request, options=options))
     _try_patches(plan, context)
-    told = (f"{options}: {fate}." for options, fate in review.fates() if fate != PASSED_ON)
-    return replace(plan, request=request, notes=(*told, *plan.notes))
+    return replace(plan, request=request, fates=review.fates())
 
 
 def _try_patches(plan: Plan, context: Context) -> None:

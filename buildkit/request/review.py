@@ -16,6 +16,7 @@ from buildkit.support import shell
 PASSED_ON = "passed on"
 ALREADY_SO = "already so"
 
+_ROW_WIDTH = 44
 _TARGETS = r"(AMD)?GPU_TARGETS|CMAKE_HIP_ARCHITECTURES"
 _COMPILERS = r"CMAKE_(C|CXX|HIP)_COMPILER|CMAKE_SYSROOT|CMAKE_TOOLCHAIN_FILE"
 _PLACES = r"(?i)CC|CXX|HIPCXX|(ROCM|HIP)_(PLATFORM|COMPILER)|\w*(PATH|_DIR|_ROOT|_HOME)"
@@ -30,7 +31,6 @@ _OURS = "dropped: buildkit chooses the compilers and folders"
 class Review:
     def __init__(self, request: Request) -> None:
         self.request = request
-        """Rules may change it, as when an option stands for one of the recipe's own."""
         self.line = pasted.parse(request.cmake) if request.cmake is not None else pasted.Line()
         self.options = self.line.defines | dict(request.defines)
         """Those that are still to be passed on."""
@@ -39,6 +39,10 @@ class Review:
         self._faults: list[tuple[str, str, str]] = []
         for name in self.line.defines.keys() & self._demanded:
             self.tell(name, "-D replaces the line's value")
+
+    def choose(self, option: str, value: str) -> None:
+        """Set one of the recipe's own options."""
+        self.request = replace(self.request, options={**self.request.options, option: value})
 
     def matching(self, pattern: str) -> Iterator[tuple[str, str]]:
         """Each option whose name fits, unless it has been dealt with by the time of its turn."""
@@ -130,7 +134,7 @@ class Review:
         """Rows of options, and what became of them."""
         kept = [name for name in self.options if self.is_pasted(name)]
         fates = ({PASSED_ON: kept} if kept else {}) | self._fates
-        return tuple((", ".join(dict.fromkeys(names)), fate) for fate, names in fates.items())
+        return tuple((row, fate) for fate, names in fates.items() for row in _rows(names))
 
     def _take_targets(self) -> None:
         demands_first = sorted(self.matching(_TARGETS), key=lambda item: self.is_pasted(item[0]))
@@ -152,3 +156,13 @@ class Review:
             else:
                 why = f"the build is for {','.join(planned or ())}"
                 self.oppose(name, why, "Name the targets once, with --arch.")
+
+
+def _rows(names: list[str]) -> list[str]:
+    rows: list[str] = []
+    for name in dict.fromkeys(names):
+        if rows and len(longer := f"{rows[-1]}, {name}") <= _ROW_WIDTH:
+            rows[-1] = longer
+        else:
+            rows.append(name)
+    return rows

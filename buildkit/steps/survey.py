@@ -12,24 +12,30 @@ from buildkit.sources import patches
 from buildkit.steps.tree import PatchedTree
 from buildkit.support import files, home, memo, progress
 
+_CHANGE_LOG_START = 10_000
 _COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|#.*')
 _OPTION = re.compile(r'\boption\s*\(\s*(\w+)\s+"(?:[^"\\]|\\.)*"\s*([^\s)]*)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Of a project's CMake files."""
+    """Mostly of a project's CMake files."""
 
     words: frozenset[str]
     """An option or a goal that is not among them does not exist."""
     defaults: dict[str, str]
     """Of each `option()`: ON, OFF, or empty where it depends on something."""
+    change_log: str = ""
+    """The start of the CHANGELOG.md at the top of the source."""
+
+    def has_goal(self, name: str) -> bool:
+        return name in self.words or f"{name}.cpp" in self.words  # it may be named after its file
 
 
 def survey(tree: Component) -> Survey:
     """It patches a copy, so a patch that does not apply is an error here as in the build."""
-    found = memo.remembered(["cmake survey", 1, tree.key], lambda: _of_copy(tree))
-    return Survey(frozenset(found["words"]), found["defaults"])
+    found = memo.remembered(["survey of a tree", 1, tree.key], lambda: _of_copy(tree))
+    return Survey(frozenset(found["words"]), found["defaults"], found["change_log"])
 
 
 def of_texts(texts: Iterable[str]) -> Survey:
@@ -57,7 +63,9 @@ def _of_copy(tree: Component) -> dict[str, Any]:
             for path in files.walk(copy)
             if path.is_relative_to(copy / step.subfolder) and _is_cmake_file(path)
         )
-    return {"words": sorted(found.words), "defaults": found.defaults}
+        log = copy / "CHANGELOG.md"
+        news = log.read_text("utf-8", "replace")[:_CHANGE_LOG_START] if log.is_file() else ""
+    return {"words": sorted(found.words), "defaults": found.defaults, "change_log": news}
 
 
 def _is_cmake_file(path: Path) -> bool:

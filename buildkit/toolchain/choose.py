@@ -151,9 +151,10 @@ def _named(toolchain: Toolchain, needs: _Needs) -> Toolchain:
 def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
     """A managed toolchain with all that the build needs."""
     fault = needs.fault_of(toolchain.hip_version)
-    rocm = packages.layout(toolchain.name, toolchain.path) if toolchain.path.exists() else None
     if toolchain.name == AMD_PIP:
-        fault = fault or needs.lacking_in(rocm.prefix if rocm else None)
+        can_look = needs.libraries and toolchain.path.exists()
+        prefix = packages.layout(AMD_PIP, toolchain.path).prefix if can_look else None
+        fault = fault or needs.lacking_in(prefix)
     if fault:
         raise additions.UnavailableError(fault, "")
     names = [*(library.package for library in needs.libraries), *needs.packages]

@@ -1,23 +1,20 @@
 """llama.cpp with the HIP back end."""
 
-from buildkit.recipe import Recipe
+from buildkit.recipe import Option, Recipe
 from buildkit.sources.model import Upstream
 
 from .. import ggml
-from . import packing, planning
+from . import options, packing, planning
 from .benchmark import LlamaBench
 from .checks import emulated, ladder
 from .image import IMAGE
+from .tree import PINS
 
 UPSTREAM = Upstream(
     sdist="llama-cpp-python",
-    sdist_refs=r"0\.3\.\d+",
     git_url="https://github.com/ggml-org/llama.cpp",
     default_ref="0.3.38",
-    pins={
-        "0.3.36": "832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e",
-        "0.3.38": "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
-    },
+    pins=PINS,
 )
 
 RECIPE = Recipe(
@@ -26,7 +23,13 @@ RECIPE = Recipe(
     upstream=UPSTREAM,
     plan=planning.plan,
     checks=ladder.CHECKS,
-    options={**ggml.OPTIONS, "slim": packing.SLIM_OPTION},
+    options={
+        **ggml.OPTIONS,
+        "slim": packing.SLIM_OPTION,
+        "programs": Option("More of the source's programs to build, with commas between."),
+        "build-number": Option("What the programs call their build, where git cannot tell."),
+    },
+    review=options.review,
     benchmark=LlamaBench,
     image=IMAGE,
     emulated=(emulated.checks,),

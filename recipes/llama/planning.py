@@ -1,15 +1,18 @@
 """The components of a llama.cpp build."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
 
+from buildkit.errors import InputError, did_you_mean
 from buildkit.plan import Plan
 from buildkit.recipe import Context
-from buildkit.request import is_on
+from buildkit.request import is_on, parse_names
 
 from .. import ggml
 from . import packing, shortcuts, web_ui
-
-VENDORED = "vendor/llama.cpp"
+from .tree import VENDORED as VENDORED
+from .tree import Tree
 
 OPTIONS = {
     "GGML_RPC": "ON",
@@ -35,19 +38,28 @@ MORE_PROGRAMS = (
     ("ggml-rpc-server", "rpc-server"),
     ("test-backend-ops",),
 )
+_NO_DOWNLOADS = (
+    "The programs cannot download models (-hf): this source needs curl for that. "
+    "To have it, add -D LLAMA_CURL=ON --package libcurl4-openssl-dev."
+)
 _OUTPUTS = (*ggml.BACKENDS_IN_BIN, ("bin/*.so", "lib"), ("bin/*", "libexec"))
 
 
 def plan(context: Context) -> Plan:
-    source = context.source
-    has_bindings = source.kind == "sdist" or source.has(f"{VENDORED}/CMakeLists.txt")
-    builds = ggml.split(context, VENDORED if has_bindings else "", OPTIONS, PROGRAMS, _OUTPUTS)
+    tree = Tree(context)
+    if tree.subfolder and tree.commit:
+        origin = f"{context.source.origin} (llama.cpp at {tree.commit})"
+        context = replace(context, source=replace(context.source, origin=origin))
+    builds = ggml.split(context, tree.subfolder, OPTIONS | tree.own_options(), PROGRAMS, _OUTPUTS)
     hip, host, toolchain = builds.hip, builds.host, builds.hip.toolchain
-    https = is_on(hip.options.get("LLAMA_OPENSSL", "ON"))
+    https = tree.has_https and is_on(hip.options.get("LLAMA_OPENSSL", "ON"))
     hip = replace(hip, options={**hip.options, **_requiring_openssl(https)})
+    asked = _asked_goals(context, tree)
+    examples = {"LLAMA_BUILD_EXAMPLES": "ON"} if asked else {}
     host = replace(
         host,
-        options={"LLAMA_BUILD_COMMIT": source.digest[:9], **host.options},
+        options={**_stamp(context, tree), **host.options, **examples},
+        goals=(*host.goals, *asked),
         optional_goals=MORE_PROGRAMS,
         overlays=(web_ui.component(host.tree, host.subfolder),),
     )
@@ -56,10 +68,37 @@ def plan(context: Context) -> Plan:
     wanted = {"libssl.so.3": https, "librccl.so": is_on(hip.options.get("GGML_HIP_RCCL", "OFF"))}
     runtime = builds.runtime(name for name in wanted if wanted[name])
     artifact = builds.artifact(runtime)
+    notes = [] if tree.has_https or is_on(hip.options.get("LLAMA_CURL", "")) else [_NO_DOWNLOADS]
     if not context.request.wheels:
-        return context.plan(toolchain, artifact)
-    wheels, notes = packing.plan(context, toolchain, artifact, runtime, has_bindings)
-    return context.plan(toolchain, artifact, wheels, notes)
+        return context.plan(toolchain, artifact, notes=notes)
+    wheels, on_wheels = packing.plan(context, toolchain, artifact, runtime, tree.has_bindings)
+    return context.plan(toolchain, artifact, wheels, [*notes, *on_wheels])
+
+
+def more_goals(programs: Iterable[str]) -> tuple[str, ...]:
+    """Those of these programs that not every build has."""
+    usual = {"llama", *PROGRAMS, *(name for names in MORE_PROGRAMS for name in names)}
+    return tuple(name for name in programs if name not in usual)
+
+
+def _asked_goals(context: Context, tree: Tree) -> tuple[str, ...]:
+    goals = more_goals(parse_names([context.options["programs"]]))
+    if unknown := [goal for goal in goals if not tree.cmake.has_goal(goal)]:
+        programs = (word for word in tree.cmake.words if re.fullmatch(r"llama-[a-z-]+", word))
+        raise InputError(
+            f"This source has no program {', '.join(unknown)}.", did_you_mean(unknown[0], programs)
+        )
+    return goals
+
+
+def _stamp(context: Context, tree: Tree) -> dict[str, str]:
+    """What the programs call themselves. The copy that is compiled has no repository to ask."""
+    stamp = {"LLAMA_BUILD_COMMIT": tree.commit or context.source.digest[:9]}
+    if number := context.options["build-number"].strip().removeprefix("b") or tree.build_number:
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", number):
+            raise InputError(f"{number!r} is not a build number.", "Write it as in 7000.")
+        stamp["LLAMA_BUILD_NUMBER"] = number
+    return stamp
 
 
 def _requiring_openssl(https: bool) -> dict[str, str]:

@@ -12,7 +12,8 @@ from buildkit.support import files
 
 
 def convert(name, destination, home):
-    from buildkit_recipes.llama import UPSTREAM, VENDORED
+    from buildkit_recipes.llama import UPSTREAM
+    from buildkit_recipes.llama.tree import VENDORED
     from huggingface_hub import snapshot_download
 
     weights = snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"])

@@ -1,0 +1,117 @@
+"""What ggml's CMake options mean to a build whose back ends and CPU code buildkit chooses."""
+
+from collections.abc import Mapping
+
+from buildkit.errors import did_you_mean
+from buildkit.recipe import Context
+from buildkit.request import is_on
+from buildkit.request.review import ALREADY_SO, Review
+from buildkit.steps.survey import Survey
+
+from . import ggml
+
+_RENAMED = {"GGML_HIPBLAS": "GGML_HIP", "GGML_CUBLAS": "GGML_CUDA"}
+_FIXED = {**ggml.REQUIRED, "GGML_HIP": "ON", "GGML_CPU": "ON", "GGML_STATIC": "OFF"}
+_CPU = "|".join(("GGML_NATIVE", "GGML_CPU_ALL_VARIANTS", *ggml.INSTRUCTION_SETS))
+_IN_PORTABLE = {"GGML_SSE42", "GGML_AVX", "GGML_AVX2", "GGML_BMI2", "GGML_F16C", "GGML_FMA"}
+_CPU_FLAGS = r"-m(arch|tune|cpu)=\S+|-m(avx|sse|fma|f16c|bmi)\S*"
+# Back ends that need another vendor's compiler or library.
+_FOREIGN = r"GGML_(CUDA|VULKAN|SYCL|MUSA|METAL|CANN|OPENCL|OPENVINO|WEBGPU)"
+_RETIRED = {
+    "GGML_HIP_UMA": "set GGML_CUDA_ENABLE_UNIFIED_MEMORY=1 when you run it instead",
+    "GGML_HIP_ROCWMMA_FATTN": "its attention needs no rocWMMA",
+}
+
+
+def review(context: Context, options: Review) -> None:
+    """The rules that hold for every tree."""
+    for name, _ in options.matching("|".join(_RENAMED)):
+        options.rename(name, _RENAMED[name])
+    _cpu(context, options)
+    for name, value in options.matching("|".join(_FIXED)):
+        if is_on(value) == is_on(_FIXED[name]):
+            options.drop(name, ALREADY_SO)
+        else:
+            options.oppose(name, f"buildkit needs {name}={_FIXED[name]}")
+    for name, _ in options.matching("GGML_CCACHE"):
+        if options.is_pasted(name):
+            options.drop(name, "dropped: buildkit runs ccache itself")
+    for name, value in options.matching(_FOREIGN):
+        if is_on(value) and is_managed(context):
+            next_step = "Leave it out, or give --toolchain a ROCm on a host that has its SDK."
+            options.oppose(name, "a managed toolchain builds only for ROCm and the CPU", next_step)
+    needs_package(context, options, "GGML_BLAS", "libopenblas-dev")
+
+
+def against_tree(options: Review, tree: Survey, ours: Mapping[str, str]) -> None:
+    """Options that this source does not have, and pasted ones that only repeat a default."""
+    families = {name.partition("_")[0] for name in tree.defaults}
+    defaults = tree.defaults | ggml.options(ours, {})
+    for name, value in options.matching(r"(?!CMAKE_).*"):
+        why = "; ".join(filter(None, ["this source has no such option", _RETIRED.get(name)]))
+        if name in tree.words:
+            is_switch = name in tree.defaults and defaults[name]
+            if options.is_pasted(name) and is_switch and is_on(value) == is_on(defaults[name]):
+                options.drop(name, ALREADY_SO)
+        elif options.is_pasted(name):
+            options.oppose(name, why)
+        elif name.partition("_")[0] in families and not options.request.allow_unused:
+            hint = did_you_mean(name, tree.defaults)
+            hint = hint if hint.startswith("Did") and name not in _RETIRED else "Leave it out."
+            options.oppose(name, why, f"{hint} --allow-unused builds anyway.")
+
+
+def needs_package(context: Context, options: Review, name: str, package: str) -> None:
+    """For an option that a managed toolchain can meet only with a package of the user's."""
+    is_wanted = is_on(options.options.get(name, ""))
+    if is_wanted and not options.request.packages and is_managed(context):
+        why = f"a managed toolchain needs --package {package} for it"
+        options.oppose(name, why, "Add that, or leave the option out.")
+
+
+def is_managed(context: Context) -> bool:
+    return context.toolchain(hip_at_least=ggml.OLDEST_HIP).managed
+
+
+def _cpu(context: Context, options: Review) -> None:
+    """A pasted line chooses `--cpu` unless the user has. All else must agree with that."""
+    choice = context.options["cpu"]
+    if "cpu" not in options.request.options and (choice := _cpu_in_line(options)) != "portable":
+        options.choose("cpu", choice)
+    covered, not_covered = f"became --cpu {choice}", f"the build has --cpu {choice}"
+    for name, value in options.matching(_CPU):
+        if _agrees(name, is_on(value), choice):
+            options.drop(name, covered)
+        else:
+            options.oppose(name, not_covered, "Use --cpu native or --cpu all instead.")
+
+    def fate_of_flag(name: str, flag: str) -> str | None:
+        is_native = flag.endswith("=native")
+        if is_native and choice == "native":
+            return covered
+        if options.is_pasted(name):
+            return f"dropped: {not_covered}"
+        if is_native:
+            why = f"{not_covered}, and {flag} would tie it to this machine's CPU"
+            options.refuse(name, why, "Use --cpu native instead.")
+        return None
+
+    options.take_flags(_CPU_FLAGS, fate_of_flag)
+
+
+def _cpu_in_line(options: Review) -> str:
+    pasted = {name: value for name, value in options.options.items() if options.is_pasted(name)}
+    wanted = {name for name, value in options.matching(_CPU) if name in pasted and is_on(value)}
+    if "GGML_NATIVE" in wanted or any("-march=native" in value for value in pasted.values()):
+        return "native"
+    return "all" if wanted - _IN_PORTABLE else "portable"
+
+
+def _agrees(name: str, wanted: bool, choice: str) -> bool:
+    if name == "GGML_NATIVE":
+        return not wanted or choice == "native"
+    if name == "GGML_CPU_ALL_VARIANTS":
+        return wanted == (choice == "all")
+    if choice == "native":
+        return wanted == is_on(ggml.cpu_backends(choice)[0][name])
+    return wanted == (choice == "all" or name in _IN_PORTABLE)
