@@ -1,7 +1,9 @@
 """Running an artifact's program with an eye on the cards' temperature."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from buildkit.errors import CheckError
@@ -31,7 +33,15 @@ def run(
     timeout: float | None = None,
     watch: process.Watch | None = None,
 ) -> tuple[process.Result, Heat]:
-    """Raises `TooHotError`, once the program has been stopped."""
+    """One of the artifact's programs, as in `watched`."""
+    limit = timeout or subject.settings.time_limit
+    return watched(subject, partial(subject.run, program, *arguments, timeout=limit), watch)
+
+
+def watched(
+    subject: Subject, start: Callable[..., process.Result], watch: process.Watch | None = None
+) -> tuple[process.Result, Heat]:
+    """Call `start(watch=...)`. Raises `TooHotError`, once its program has been stopped."""
     heat, last_reading = Heat(), time.monotonic()
 
     def keep_watch() -> bool:
@@ -42,8 +52,7 @@ def run(
         return bool(watch and watch())
 
     _take_temperature(subject, heat)
-    limit = timeout or subject.settings.time_limit
-    result = subject.run(program, *arguments, timeout=limit, watch=keep_watch)
+    result = start(watch=keep_watch)
     if result.ok:  # heat must not hide a crash
         _take_temperature(subject, heat)
     return result, heat
