@@ -2,7 +2,7 @@
 
 HIP compiles its own copy kernels each time that it starts, with a clang inside the comgr library.
 That clang obeys the variables that are meant for builds, and works in a temporary folder. When
-it fails, HIP 6.4 crashes without a message. steps/data/environment.c guards our own programs.
+it fails, HIP crashes without a message. steps/data/environment.c guards our own programs.
 """
 
 from collections.abc import Callable, Iterator, Mapping

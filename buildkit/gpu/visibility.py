@@ -34,10 +34,9 @@ def filters(environment: Mapping[str, str]) -> dict[str, str]:
 
 def _select(gpus: list[Gpu], value: str, is_rocr: bool) -> list[Gpu]:
     """Both runtimes keep what came before the first entry that they cannot use."""
-    numbered = {gpu.index if is_rocr else place: gpu for place, gpu in enumerate(gpus)}
     chosen: list[Gpu] = []
     for entry in value.split(","):
-        gpu = _named(numbered, entry.strip() if is_rocr else entry)  # HIP forgives no spaces
+        gpu = _for_rocr(gpus, entry.strip().lower()) if is_rocr else _for_hip(gpus, entry)
         if gpu is None or (gpu in chosen and is_rocr):
             break
         if gpu not in chosen:
@@ -45,11 +44,19 @@ def _select(gpus: list[Gpu], value: str, is_rocr: bool) -> list[Gpu]:
     return chosen
 
 
-def _named(gpus: Mapping[int, Gpu], entry: str) -> Gpu | None:
+def _for_rocr(gpus: list[Gpu], entry: str) -> Gpu | None:
+    """A number, or the start of just one UUID."""
     if re.fullmatch("[0-9]{1,9}", entry):
-        return gpus.get(int(entry))
-    if re.fullmatch("GPU-[0-9a-f]+", entry, re.IGNORECASE):
-        start = entry.lower()
-        matches = [gpu for gpu in gpus.values() if (gpu.uuid or "").lower().startswith(start)]
-        return matches[0] if len(matches) == 1 else None
+        matches = [gpu for gpu in gpus if gpu.index == int(entry)]
+    else:
+        is_uuid = re.fullmatch("gpu-[0-9a-f]+", entry)
+        matches = [gpu for gpu in gpus if is_uuid and (gpu.uuid or "").lower().startswith(entry)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _for_hip(gpus: list[Gpu], entry: str) -> Gpu | None:
+    """HIP forgives no space, other case or leading zero, but takes the first UUID that fits."""
+    for place, gpu in enumerate(gpus):
+        if entry == str(place) or (entry.startswith("GPU-") and entry in (gpu.uuid or "GPU-XX")):
+            return gpu
     return None

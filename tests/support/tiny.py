@@ -1,6 +1,8 @@
 """Building the small HIP project through the whole engine, with the real compiler."""
 
 import shutil
+from functools import cache
+from pathlib import Path
 
 from tests.support import CHECKOUT, TINY_PROJECT, buildkit_json
 
@@ -18,3 +20,9 @@ def build(*more, env=None, status=0, **choices):
 
 def editable_copy(folder):
     return shutil.copytree(TINY_PROJECT, folder / "tiny source")
+
+
+@cache
+def bundled(shared_home):
+    """The folder of a build for gfx908 with the bundled runtime. Do not write to it."""
+    return Path(build("--set", "runtime=bundled", env={"BUILDKIT_HOME": shared_home})["path"])

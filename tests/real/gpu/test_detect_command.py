@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests.support import buildkit, buildkit_json
-from tests.support.gpu_hosts import CPU, MI50, MI100, rocminfo_output, write_kfd_nodes
+from tests.support.gpu_hosts import CPU, MI50, rocminfo_output, write_kfd_nodes
 
 
 @pytest.fixture
@@ -12,21 +12,12 @@ def with_rocminfo(tmp_path):
 
     def make(output, ending=""):
         (tmp_path / "output").write_text(output)
-        script = f'#!/bin/sh\ncd "${{0%/*}}"\nenv > environment\ncat output\n{ending}\n'
+        script = f'#!/bin/sh\ncd "${{0%/*}}"\ncat output\n{ending}\n'
         (tmp_path / "rocminfo").write_text(script)
         (tmp_path / "rocminfo").chmod(0o755)
         return {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
 
     return make
-
-
-def test_rocminfo_is_neither_overridden_nor_filtered_twice(with_rocminfo, tmp_path):
-    variables = {"ROCR_VISIBLE_DEVICES": "1", "HSA_OVERRIDE_GFX_VERSION": "10.3.0"}
-    env = with_rocminfo(rocminfo_output(CPU, MI50, MI100)) | variables
-    found = buildkit_json("detect", env=env)
-    assert [(gpu["arch"], gpu["index"]) for gpu in found["gpus"]] == [("gfx908", 1)]
-    assert found["targets"] == ["gfx908"]
-    assert not any(name in (tmp_path / "environment").read_text() for name in variables)
 
 
 def test_the_driver_is_believed_when_rocminfo_dies_half_way(with_rocminfo, tmp_path):

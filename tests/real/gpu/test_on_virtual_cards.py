@@ -1,13 +1,16 @@
 """`detect` and `doctor` agree with the real runtime about which cards there are."""
 
 import os
+import re
 import shlex
+from dataclasses import replace
 
 import pytest
 
 from buildkit.emulator.machine import Card
 from buildkit.gpu import rocminfo as listing
-from tests.support import buildkit_json, virtual
+from buildkit.gpu import visibility
+from tests.support import buildkit_json, tiny, virtual
 
 WITHHELD = Card("gfx908", withheld=True)
 MACHINES = [
@@ -54,6 +57,42 @@ def test_each_card_has_its_own_number_and_address(rocminfo, tmp_path, cards, giv
         assert host["targets"] == targets
         assert given or "no /dev/dri/renderD128 here" in host["problem"]
     assert set(findings(machine)) == found
+
+
+def test_rocminfo_is_neither_overridden_nor_filtered_twice(rocminfo, tmp_path):
+    machine = virtual.machine(tmp_path / "machine", "gfx906", "gfx908")
+    chosen = {"ROCR_VISIBLE_DEVICES": 1, "HSA_OVERRIDE_GFX_VERSION": "9.0.6"}
+    (gpu,) = buildkit_json("detect", env=machine.env | chosen | {"PATH": rocminfo.parent})["gpus"]
+    assert (gpu["arch"], gpu["index"], gpu["name"]) == ("gfx908", 1, "AMD Instinct MI100")
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"ROCR_VISIBLE_DEVICES": "1, 0"},
+        {"ROCR_VISIBLE_DEVICES": "1,1,0"},
+        {"ROCR_VISIBLE_DEVICES": "0,GPU-b01d000000000001,1"},
+        {"ROCR_VISIBLE_DEVICES": "gpu-B01D000000000003,0"},
+        {"ROCR_VISIBLE_DEVICES": "GPU-b01d"},
+        {"ROCR_VISIBLE_DEVICES": "1,0", "HIP_VISIBLE_DEVICES": "1"},
+        {"HIP_VISIBLE_DEVICES": "1,1,0"},
+        {"HIP_VISIBLE_DEVICES": "1, 0"},
+        {"HIP_VISIBLE_DEVICES": "GPU-b01d000000000003"},
+        {"HIP_VISIBLE_DEVICES": "GPU-B01D000000000003"},
+        {"HIP_VISIBLE_DEVICES": "GPU-b01d"},
+        {"HIP_VISIBLE_DEVICES": "01"},
+        {"HIP_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": "1"},
+        {"CUDA_VISIBLE_DEVICES": "1"},
+    ],
+    ids=str,
+)
+def test_variables_choose_the_cards_that_hip_chooses(shared_home, rocm, tmp_path, chosen):
+    program = tiny.bundled(shared_home) / "bin/tiny"
+    machine = virtual.machine(tmp_path, WITHHELD, "gfx908", "gfx908")
+    said = machine.run(program, env=chosen | {"TINY_COMPUTE": 1}).stdout
+    given = [replace(machine.described.gpu(place), index=place - 1) for place in (1, 2)]
+    ours = [gpu.pci_address for gpu in visibility.visible(given, chosen)]
+    assert ours == re.findall("^(0000:.*)=", said, re.MULTILINE)
 
 
 def test_doctors_advice_leaves_the_card_visible_to_the_runtime(rocminfo, tmp_path):

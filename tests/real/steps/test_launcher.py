@@ -11,6 +11,11 @@ from tests.support import buildkit_json, tiny
 
 
 @pytest.fixture
+def stored(shared_home, debian_toolchain):
+    return tiny.bundled(shared_home)
+
+
+@pytest.fixture
 def artifact(stored, tmp_path):
     """The artifact, moved to a path with a space. Replace its files; do not write to them."""
     moved = tmp_path / "moved here"

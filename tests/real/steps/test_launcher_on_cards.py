@@ -4,7 +4,7 @@ import pytest
 
 from buildkit.emulator.machine import Card
 from buildkit.gpu.environment import FOR_THE_COMPILER
-from tests.support import virtual
+from tests.support import tiny, virtual
 
 WITHHELD_MI50, WITHHELD_MI100 = Card("gfx906", withheld=True), Card("gfx908", withheld=True)
 # In a mount namespace of its own. $1 stays writable, since it holds the virtual machine.
@@ -15,6 +15,11 @@ for folder in $2; do
 done
 shift 2 && exec env -u TMPDIR -u XDG_RUNTIME_DIR -u HOME "$@"
 """
+
+
+@pytest.fixture
+def stored(shared_home, debian_toolchain):
+    return tiny.bundled(shared_home)
 
 
 def compute(machine, stored, *before, **env):
