@@ -25,6 +25,12 @@ float Log2(float a) { return std::log2(a); }
 float TimesLegacy(float a, float b) { return a == 0 || b == 0 ? 0 : a * b; }
 // clang-format on
 
+// Every softmax does this, so it should vectorise. The product is exact in a double.
+template <>
+float Ldexp(float a, i32 exponent) {
+  return a * std::bit_cast<double>(u64(1023 + Median(-500, exponent, 500)) << 52);
+}
+
 // For the f32 instructions that know no denormals, whatever the mode.
 template <float (*F)(float)>
 float Flushed(float a) {
