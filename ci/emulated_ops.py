@@ -60,11 +60,30 @@ class Queue:
         self.seconds_a_case += (seconds - self.seconds_a_case) / 4
 
 
+class CpuClock:
+    """The CPU seconds of our children, ended or running. Other load does not add to them."""
+
+    def __init__(self) -> None:
+        self._this = psutil.Process()
+        self._running: list[psutil.Process] = []
+
+    def __call__(self) -> float:
+        if not any(child.is_running() for child in self._running):
+            self._running = self._this.children()  # slow, since it reads every process
+        times = self._this.cpu_times()
+        seconds = times.children_user + times.children_system
+        for child in self._running:
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(child.cpu_times()[:4])
+        return seconds
+
+
 class Sweep:
     def __init__(self, program: Path, env: Mapping[str, str], case_seconds: float) -> None:
         # Without stdbuf, the rows would come too late to tell which case is running.
         self._command = ["stdbuf", "-oL", str(program), "-b", "ROCm0", "--output", "csv"]
         self._env, self._case_seconds = env, case_seconds
+        self.clock = CpuClock()
         self.cases = self._list()
         """In the program's order."""
         self._queues: dict[str, Queue] = {}
@@ -74,9 +93,9 @@ class Sweep:
                 self._queues.setdefault(case.operation, Queue()).waiting.append(case)
 
     def run(self, cpu_seconds: float) -> None:
-        end = _children_cpu_seconds() + cpu_seconds
-        while (left := end - _children_cpu_seconds()) > 0 and (batch := self._next_batch(left)):
-            while batch and _children_cpu_seconds() < end:
+        end = self.clock() + cpu_seconds
+        while (left := end - self.clock()) > 0 and (batch := self._next_batch(left)):
+            while batch and self.clock() < end:
                 self._run_batch(batch, end)
             print(dict(Counter(case.outcome for case in self.cases)), file=sys.stderr)
 
@@ -111,11 +130,11 @@ class Sweep:
 
     def _run_batch(self, batch: dict[str, Case], end: float) -> None:
         """Runs the program once, and removes from the batch the cases that this settles."""
-        last_line = _children_cpu_seconds()
+        last_line = self.clock()
 
         def settle(case: Case, outcome: str, reason: str = "") -> None:
             case.outcome, case.reason = outcome, reason
-            self._queues[case.operation].charge(_children_cpu_seconds() - last_line)
+            self._queues[case.operation].charge(self.clock() - last_line)
             del batch[case.name]
 
         def hear(line: str) -> None:
@@ -123,15 +142,15 @@ class Sweep:
             if (row := _ROW.match(line)) and (case := batch.get(f"{row[2]}({row[3]})")):
                 outcome = UNSUPPORTED if row[4] == "0" else FAILED if row[5] else PASSED
                 settle(case, outcome, row[1] + row[5])
-            last_line = _children_cpu_seconds()
+            last_line = self.clock()
 
         result = process.run(
             [*self._command, "-o", ",".join(batch)],
             env=self._env,
             on_line=hear,
-            watch=lambda: _children_cpu_seconds() > min(end, last_line + self._case_seconds),
+            watch=lambda: self.clock() > min(end, last_line + self._case_seconds),
         )
-        if batch and _children_cpu_seconds() < end:
+        if batch and self.clock() < end:
             running = next(iter(batch.values()))
             if result.timed_out:
                 settle(running, TOO_SLOW)
@@ -142,17 +161,6 @@ class Sweep:
 
 def _log_size(case: Case) -> float:
     return sum(math.log2(int(number)) for number in _WHOLE_NUMBER.findall(case.name))
-
-
-def _children_cpu_seconds() -> float:
-    """Of those that have ended and those that run. Unlike wall time, it ignores other load."""
-    this = psutil.Process()
-    times = this.cpu_times()
-    seconds = times.children_user + times.children_system
-    for child in this.children():
-        with suppress(psutil.NoSuchProcess):
-            seconds += sum(child.cpu_times()[:4])
-    return seconds
 
 
 def report(cases: list[Case]) -> str:
@@ -176,7 +184,7 @@ def main() -> None:
     sweep = Sweep(options.artifact / "bin/test-backend-ops", env, options.case_seconds)
     with suppress(KeyboardInterrupt):
         sweep.run(60 * options.cpu_minutes)
-    print(f"On a virtual {options.target}, in {_children_cpu_seconds() / 60:.1f} CPU-minutes:")
+    print(f"On a virtual {options.target}, in {sweep.clock() / 60:.1f} CPU-minutes:")
     print(report(sweep.cases))
     sys.exit(any(case.outcome == FAILED for case in sweep.cases))
 

@@ -54,10 +54,11 @@ void TransferScratch(Wave& wave, const Instruction& instruction, u64 base, const
   Places places;
   places.lanes = wave.exec();
   places.interleaved = true;
+  const Row active = Expand(places.lanes);
   u32 low_bits = 0;
   for (int l = 0; l < kLanes; ++l) {
     places.addresses[l] = ScratchAddress(base, l, offsets[l]);
-    low_bits |= offsets[l];
+    low_bits |= offsets[l] & active[l];
   }
   const auto [lowest, highest] = Extent(places);
   if (access.kind != Access::kAtomic && low_bits % alignment == 0 && InScratch(wave, lowest) &&

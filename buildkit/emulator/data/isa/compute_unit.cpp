@@ -90,6 +90,7 @@ void ComputeUnit::Start(const Grid& grid, u64 workgroup, Memory& memory) {
     wave.lds_size = lds_size;
     wave.scratch = scratch_.data() + i * scratch_size;
     wave.scratch_size = scratch_size;
+    wave.sgpr[kScc] = 0;
     wave.Set(kExec, kAllLanes >> (kLanes - std::min(kLanes, items - i * kLanes)));
     SetInitialSgprs(wave, grid, id, i, waves);
     SetWorkItemIds(wave, size, i * kLanes);

@@ -36,7 +36,7 @@ Operand Source(u32 code, Type type) {
   if (code == 235) return Constant(kLdsAperture, type);
   if (code == 237) return Constant(kScratchAperture, type);
   if (code >= 240 && code <= 248) return Constant(InlineFloat(code, type), type);
-  Require(code == 253);
+  Require(code == 253 && !Is64Bit(type) && type != Type::kMask);
   return Sgpr(kScc, type);
 }
 

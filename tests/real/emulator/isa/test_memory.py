@@ -1,15 +1,12 @@
-"""Loads, stores and atomic operations in global, local and scratch memory."""
+"""Loads and stores in global, local and scratch memory."""
 
 import numpy as np
 import pytest
 
 from tests.support import isa
 from tests.support.isa import LANES, lanes
-from tests.support.isa.numbers import bits_of, flushed, value_of, width
-
-SIZE = 4096
-LDS, SCRATCH = 1 << 48, 2 << 48
-SOME_LANES = 0xF0F0_FFFF_5555_FFFE
+from tests.support.isa.memory import LDS, SCRATCH, SIZE, SOME_LANES, Scene, registers
+from tests.support.isa.numbers import bits_of, width
 
 # By the names in FLAT and MUBUF, and in DS: the bytes, and the register that they make.
 LOADS = {
@@ -60,62 +57,6 @@ WAYS = {
         for space in ("global", "lds", "scratch")
     },
 }
-# Copies between the test's array and LDS or scratch memory, by dwords. Each lane has 64 bytes.
-COPIES = {
-    "global": ("", ""),
-    "lds": ("ds_write_b32 v110, v112", "ds_read_b32 v112, v110"),
-    "scratch": ("scratch_store_dword v111, v112, off", "scratch_load_dword v112, v111, off"),
-}
-COPY = """
-    s_or_saveexec_b64 s[70:71], -1
-    v_lshlrev_b32 v110, 4, v100
-    v_mov_b32 v111, 0
-{label}:
-    {move}
-    v_add_u32 v110, 4, v110
-    v_add_u32 v111, 4, v111
-    v_readfirstlane_b32 s72, v111
-    s_cmp_eq_u32 s72, 64
-    s_cbranch_scc0 {label}
-    s_mov_b64 exec, s[70:71]
-"""
-
-
-class Scene:
-    """A wave whose lanes each point into their own 64 bytes of one kind of memory."""
-
-    def __init__(self, space, skew=0, active=SOME_LANES):
-        self.space, self.before = space, isa.waves()
-        self.memory = np.frombuffer(np.random.default_rng(1).bytes(SIZE), "u1").copy()
-        self.before["exec"], self.before["scc"] = active, 1
-        self.active = LANES[isa.lanes_of(active)]
-        within = 4 + 8 * (LANES % 3) + skew * (LANES % 4)
-        self.places = 64 * LANES + within + 20
-        offsets = within if space == "scratch" else 64 * LANES + within
-        base = {"global": isa.address(self.memory), "lds": LDS, "scratch": SCRATCH}[space]
-        self.before["v"][0, 2] = offsets
-        lanes.write(self.before, 4, "u64", base + offsets)
-        self.before["s"][0, 8:12] = [*isa.halves(isa.address(self.memory)), SIZE, 0x20000]
-
-    def run(self, card, snippet):
-        fill, drain = COPIES[self.space]
-        if fill:
-            fill = COPY.format(label="fill", move=f"global_load_dword v112, v110, s[8:9]\n{fill}")
-            drain = COPY.format(
-                label="drain", move=f"{drain}\nglobal_store_dword v110, v112, s[8:9]"
-            )
-        options = {"memory": [self.memory], "lds": SIZE, "scratch": 64}
-        return card.run(f"{fill}\n{snippet}\n{drain}", self.before, **options)
-
-    def read(self, place, kind):
-        return value_of(int.from_bytes(self.memory[place:][: width(kind) // 8], "little"), kind)
-
-    def registers(self, first, count, lane):
-        return self.before["v"][0, first : first + count, lane].copy().view("u1")
-
-
-def registers(first, size):
-    return f"v[{first}:{first + (size - 1) // 4}]"
 
 
 @pytest.mark.parametrize(("skew", "active"), [(0, isa.ALL_LANES), (1, SOME_LANES)])
@@ -169,90 +110,6 @@ def test_two_elements_of_lds_at_once(card, suffix, stride, size):
     """
     isa.assert_same(scene.run(card, snippet), expected)
     assert (scene.memory == memory).all()
-
-
-# By the names in FLAT and MUBUF, and in DS, whose last letter gives the type.
-ATOMICS = {
-    ("swap", "wrxchg_b"): lambda old, a, b: a,
-    ("cmpswap", None): lambda old, a, b: a if old == b else old,
-    (None, "cmpst_b"): lambda old, a, b: b if old == a else old,
-    ("add", "add_u"): lambda old, a, b: old + a,
-    ("sub", "sub_u"): lambda old, a, b: old - a,
-    (None, "rsub_u"): lambda old, a, b: a - old,
-    ("smin", "min_i"): lambda old, a, b: min(old, a),
-    ("smax", "max_i"): lambda old, a, b: max(old, a),
-    ("umin", "min_u"): lambda old, a, b: min(old, a),
-    ("umax", "max_u"): lambda old, a, b: max(old, a),
-    ("and", "and_b"): lambda old, a, b: old & a,
-    ("or", "or_b"): lambda old, a, b: old | a,
-    ("xor", "xor_b"): lambda old, a, b: old ^ a,
-    ("inc", "inc_u"): lambda old, a, b: 0 if old >= a else old + 1,
-    ("dec", "dec_u"): lambda old, a, b: a if old == 0 or old > a else old - 1,
-    (None, "mskor_b"): lambda old, a, b: old & ~a | b,
-    (None, "min_f"): lambda old, a, b: np.fmin(old, a),
-    (None, "max_f"): lambda old, a, b: np.fmax(old, a),
-}
-
-
-def check_atomic(card, space, snippet, kind, function, returned=10):
-    """The data is in v20 and the registers behind it. `returned` is where the old value goes."""
-    scene, size = Scene(space), width(kind) // 8
-    count = size // 4
-    for lane in LANES:  # make some operands equal to the old value, and some of those zero
-        old = scene.memory[scene.places[lane] :][:size]
-        old *= lane % 7 != 0
-        if lane % 3 < 2:
-            scene.before["v"][0, 20 + lane % 3 * count :][:count, lane] = old.view("u4")
-    expected, memory = scene.before.copy(), scene.memory.copy()
-    for lane in scene.active:
-        place = scene.places[lane]
-        a, b = (
-            value_of(bits, kind) for bits in scene.registers(20, 2 * count, lane).view(f"u{size}")
-        )
-        new = bits_of(function(scene.read(place, kind), a, b), kind)
-        memory[place:][:size] = list(new.to_bytes(size, "little"))
-        if returned:
-            expected["v"][0, returned:][:count, lane] = scene.memory[place:][:size].view("u4")
-    isa.assert_same(scene.run(card, snippet), expected, snippet)
-    assert (scene.memory == memory).all(), snippet
-
-
-@pytest.mark.parametrize("size", [4, 8])
-@pytest.mark.parametrize("names", ATOMICS, ids=lambda names: names[0] or names[1])
-def test_atomics(card, names, size):
-    (name, ds_name), function = names, ATOMICS[names]
-    kind = (ds_name or "u")[-1].replace("b", "u") + str(8 * size)
-    result, data = registers(10, size), registers(20, size)
-    if name:
-        both = registers(20, 2 * size) if name == "cmpswap" else data
-        name = f"atomic_{name}{'_x2' if size == 8 else ''}"
-        for space, snippet, returned in [
-            ("global", f"global_{name} {result}, v2, {both}, s[8:9] offset:20 glc", 10),
-            ("global", f"buffer_{name} {both}, v2, s[8:11], 0 offen offset:20 glc", 20),
-            ("lds", f"flat_{name} v[4:5], {both} offset:20", None),
-        ]:
-            check_atomic(card, space, snippet, kind, function, returned)
-    if ds_name:
-        stem, letter = ds_name.split("_")
-        data += f", {registers(20 + size // 4, size)}" if stem in ("cmpst", "mskor") else ""
-        snippet = f"ds_{stem}_rtn_{letter}{8 * size} {result}, v2, {data} offset:20"
-        check_atomic(card, "lds", snippet, kind, function)
-
-
-def test_float_atomics(card):
-    def add_halves(old, a, b):
-        pairs = np.array([old, a], "u4").view("f2").reshape(2, 2)
-        return int((pairs[0] + pairs[1]).view("u4")[0])
-
-    for space, snippet, kind, function in [
-        ("lds", "ds_add_f32 v2, v20", "f32", lambda old, a, b: old + a),
-        (
-            *("global", "global_atomic_add_f32 v2, v20, s[8:9]", "f32"),
-            lambda old, a, b: flushed(flushed(old) + flushed(a)),
-        ),
-        ("global", "global_atomic_pk_add_f16 v2, v20, s[8:9]", "u32", add_halves),
-    ]:
-        check_atomic(card, space, f"{snippet} offset:20", kind, function, returned=None)
 
 
 def test_negative_offsets(card):
