@@ -4,6 +4,7 @@
 #define _GNU_SOURCE
 #include "environment.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <sys/statvfs.h>
@@ -16,6 +17,7 @@
 #define ROOM_FOR_A_COMPILE (16 << 20)
 
 struct gpus {
+  const char* all;
   const char* ours; /* as ROCR_VISIBLE_DEVICES takes them */
   int count, others;
   const char* missing_device; /* of a GPU that would be ours */
@@ -35,7 +37,7 @@ static const char* missing_device(const char* properties) {
 /* Counts as ROCr does, which stops reading ROCR_VISIBLE_DEVICES at a GPU that it does not know. */
 static struct gpus find_gpus(const char* versions) {
   const char* nodes = variable("BUILDKIT_KFD_NODES", "/sys/class/kfd/kfd/topology/nodes");
-  struct gpus gpus = {0};
+  struct gpus gpus = {.all = ""};
   for (int node = 0; exists(text("%s/%d", nodes, node)); node++) {
     const char* properties = text("%s/%d/properties", nodes, node);
     long version = atol(setting(properties, "gfx_target_version"));
@@ -45,9 +47,10 @@ static struct gpus find_gpus(const char* versions) {
       if (is_among(versions, version)) gpus.missing_device = missing;
       continue;
     }
+    uint64_t id = strtoull(setting(properties, "unique_id"), NULL, 10);
+    const char* name = id ? text("GPU-%016" PRIx64, id) : text("%d", gpus.count);
+    gpus.all = text("%s %s", gpus.all, name);
     if (is_among(versions, version)) {
-      uint64_t id = strtoull(setting(properties, "unique_id"), NULL, 10);
-      const char* name = id ? text("GPU-%016" PRIx64, id) : text("%d", gpus.count);
       gpus.ours = gpus.ours ? text("%s,%s", gpus.ours, name) : name;
     } else {
       gpus.others++;
@@ -120,6 +123,18 @@ static const char* without_gpu(const char* why) {
   return text("%s Using the CPU.", why);
 }
 
+/* A list that begins with the host's name for a card may hide all of a container's. */
+static const char* check_choice(const char* name, const struct gpus* gpus) {
+  const char* list = getenv(name);
+  const char* first = strndup(list, strcspn(list, ", "));
+  const bool is_unknown = strncasecmp(first, "GPU-", 4) == 0
+                              ? !strcasestr(gpus->all, first)
+                              : isdigit((unsigned char)*first) && atol(first) >= gpus->count;
+  if (gpus->count == 0 || !is_unknown) return NULL;
+  return text("%s=%s begins with a GPU that is not here (they count from 0). Using the CPU.", name,
+              list);
+}
+
 const char* buildkit_prepare_environment(const char* targets, const char* versions) {
   drop_what_would_crash_hip();
   const bool posing = keep_overrides(versions);
@@ -136,10 +151,12 @@ const char* buildkit_prepare_environment(const char* targets, const char* versio
              "written to. Set TMPDIR to one that can.",
              llvms_temporary_folder()));
   }
+  const char* choices[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"};
+  for (size_t i = 0; i < COUNT(choices); i++) {
+    if (getenv(choices[i])) return check_choice(choices[i], &gpus);
+  }
   /* HIP stops loading at a GPU that it has no code for, and ggml uses every GPU that it sees. */
-  const bool user_chose = getenv("ROCR_VISIBLE_DEVICES") || getenv("HIP_VISIBLE_DEVICES") ||
-                          getenv("CUDA_VISIBLE_DEVICES");
-  if (user_chose || gpus.others == 0 || (posing && !gpus.ours)) return NULL;
+  if (gpus.others == 0 || (posing && !gpus.ours)) return NULL;
   if (!gpus.ours) {
     return without_gpu(text("This build is for %s, and no such GPU is here.", targets));
   }

@@ -20,13 +20,12 @@ RECIPE = replace(RECIPE, checks=(shows_its_environment,))
 def test_validate_passes_the_tables_variables_and_warns_of_the_rest(
     shared_home, debian_toolchain, home, tmp_path
 ):
-    built = tiny.build("--set", "runtime=bundled", env={"BUILDKIT_HOME": shared_home})
     source = Path(TINY_PROJECT.parent, "recipes/tiny.py").read_text()
     (tmp_path / "tiny.py").write_text(RECIPE.format(tiny=source))
     (home / "buildkit.toml").write_text('[validate.env]\nGIVEN = 1\nROCR_VISIBLE_DEVICES = "2"\n')
     machine = virtual.machine(tmp_path / "machine", "gfx908", "gfx906", "gfx908", disguised=True)
     own = {"BUILDKIT_RECIPES_FOLDER": tmp_path, "HIP_DEVICE_LIB_PATH": "/old", "HSA_XNACK": 0}
-    result = buildkit("validate", built["path"], "--json", env=machine.env | own)
+    result = buildkit("validate", tiny.bundled(shared_home), "--json", env=machine.env | own)
     for shown in ("devices=1", f"{machine.described.gpu(2).pci_address}=42", "GIVEN=1"):
         assert shown in result.stdout
     assert "HSA_XNACK=(unset)" in result.stdout

@@ -76,6 +76,24 @@ def test_a_container_without_the_compute_device_is_told(stored, tmp_path):
 def test_the_users_choice_of_cards_stands(stored, tmp_path):
     machine = virtual.machine(tmp_path, "gfx908", "gfx906", "gfx908")
     assert compute(machine, stored, HIP_VISIBLE_DEVICES=2) == ([2], "")
+    first = machine.described.gpu(0).uuid.upper()
+    assert compute(machine, stored, ROCR_VISIBLE_DEVICES=first) == ([0], "")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "warned"),
+    [
+        ("ROCR_VISIBLE_DEVICES", "{withheld},0", True),
+        ("HIP_VISIBLE_DEVICES", "1", True),
+        ("HIP_VISIBLE_DEVICES", "-1", False),
+        ("CUDA_VISIBLE_DEVICES", "", False),
+    ],
+)
+def test_hiding_every_card_by_mistake_gets_a_warning(stored, tmp_path, name, value, warned):
+    machine = virtual.machine(tmp_path, WITHHELD_MI100, "gfx908")
+    value = value.format(withheld=machine.described.gpu(0).uuid)
+    used, warning = compute(machine, stored, **{name: value})
+    assert (used, f"{name}={value} begins with a GPU that is not here" in warning) == ([], warned)
 
 
 @pytest.mark.parametrize(
