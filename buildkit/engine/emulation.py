@@ -1,6 +1,6 @@
 """Running a recipe's checks on virtual cards. Nothing that they find is proof on a GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from buildkit.machines import cards
 from buildkit.machines.virtual import is_virtual
 from buildkit.recipe import Recipe
 from buildkit.support import home, progress
+from buildkit.toolchain import additions
+from buildkit.toolchain.model import Toolchain
 from buildkit.toolchain.prepare import prepare
 from buildkit.validate import code, verdicts
 from buildkit.validate.emulation import Emulation
@@ -96,8 +98,7 @@ def _checks(
     processors = sorted({gpu_targets.base(target) for target in targets if not why_not(target)})
     if not processors:
         return
-    built_with = (subject.manifest.toolchain or {}).get("name")
-    toolchain = virtual.installed_toolchain(built_with)
+    toolchain = _nearest_toolchain(subject.manifest.toolchain or {})
     if brief and not toolchain:
         advice = "`buildkit validate --emulate` installs one."
         yield skipped(_NAME, f"It is compiled by a toolchain, and none is here. {advice}")
@@ -113,6 +114,13 @@ def _checks(
             for check in _run(recipe, on_card, emulation):
                 where = f"\nFull log: {log}" if check.status == "failed" else ""
                 yield Check(f"{processor}/{check.name}", check.status, check.detail + where)
+
+
+def _nearest_toolchain(built_with: Mapping[str, str]) -> Toolchain | None:
+    """The artifact's own, with any libraries that its build added, or else any that is here."""
+    toolchain = virtual.installed_toolchain(built_with.get("name"))
+    extended = additions.installed(toolchain) if toolchain and toolchain.managed else []
+    return next((each for each in extended if each.id == built_with.get("id")), toolchain)
 
 
 def _on_a_card(subject: Subject, processor: str, brief: bool) -> Subject:

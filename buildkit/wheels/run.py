@@ -26,6 +26,8 @@ _MOST_SCRIPTS = 4  # as the kernel
 def on_newer_glibc(command: Sequence[str]) -> list[str]:
     """The command to run instead, which is the same one if the host's glibc is no older."""
     program, *arguments = _without_scripts(command)
+    if (Path(program).resolve().parent.parent / layout.LAUNCHER_SETTINGS).exists():
+        return [program, *arguments]  # a launcher starts its own loader, and must find itself
     newer = glibc.newest()
     file = elf.read(Path(program))
     if newer.version <= host_glibc() or not (file and file.is_host and file.needed):

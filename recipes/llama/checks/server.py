@@ -6,13 +6,14 @@ It listens on a Unix socket in a private folder, so no port is opened and none c
 import http.client
 import json
 import socket
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.errors import RemoteError
 from buildkit.validate.model import Check, failed, passed, skipped
 
-from .rig import Rig
+from .rig import Rig, Run
 from .settings import ALL_LAYERS, RunSettings
 
 NAME = "server"
@@ -32,18 +33,25 @@ def check(rig: Rig, model: Path) -> Check:
     if not rig.subject.has(PROGRAM):
         return skipped(NAME, f"This build has no {PROGRAM}.")
     settings = rig.pinned(RunSettings())
-    there = rig.scratch / "server.sock"
-    rig.subject.runner.run(["rm", "-f", there], timeout=60)
-    flags = [*ALL_LAYERS, *settings.flags(), "-c", "1024", "--host", str(there), "-v"]
-    with rig.subject.runner.reach(there) as here:
-        client = _Client(rig, here, there)
-        run = rig.run(PROGRAM, "-m", rig.place(model), *flags, watch=client.ask, must_succeed=False)
-    if client.reply is None:
+    run, replies = chat(rig, model, [*settings.flags(), "-c", "1024"], [_REQUEST])
+    if not replies:
         return failed(NAME, f"{PROGRAM} did not answer. It {run.result.how_it_ended()}")
-    if not (answer := answer_in(client.reply)):
-        return failed(NAME, f"{PROGRAM} replied without an answer: {client.reply[:300]!r}")
+    if not (answer := answer_in(replies[0])):
+        return failed(NAME, f"{PROGRAM} replied without an answer: {replies[0][:300]!r}")
     rig.require_weights_on(settings.devices, run)
     return passed(NAME, f"It answered a chat request: {answer[:_SHOWN]!r}")
+
+
+def chat(
+    rig: Rig, model: Path, flags: Sequence[str], requests: Sequence[object]
+) -> tuple[Run, list[bytes]]:
+    """Start a server, and send it the requests in turn. If it ends early, replies are missing."""
+    there = rig.scratch / "server.sock"
+    rig.subject.runner.run(["rm", "-f", there], timeout=60)
+    arguments = ["-m", str(rig.place(model)), *ALL_LAYERS, *flags, "--host", str(there), "-v"]
+    with rig.subject.runner.reach(there) as here:
+        client = _Client(rig, here, there, requests)
+        return rig.run(PROGRAM, *arguments, watch=client.ask, must_succeed=False), client.replies
 
 
 def answer_in(reply: bytes) -> str:
@@ -60,7 +68,8 @@ class _Client:
     rig: Rig
     here: Path
     there: Path
-    reply: bytes | None = None
+    requests: Sequence[object]
+    replies: list[bytes] = field(default_factory=list)
     refusals: int = 0
 
     def ask(self) -> bool:
@@ -71,15 +80,16 @@ class _Client:
         try:
             connection.sock.connect(str(self.here))
             headers = {"Content-Type": "application/json"}
-            connection.request("POST", "/v1/chat/completions", json.dumps(_REQUEST), headers)
+            body = json.dumps(self.requests[len(self.replies)])
+            connection.request("POST", "/v1/chat/completions", body, headers)
             response = connection.getresponse()
             if response.status != _LOADING:
-                self.reply = response.read()
+                self.replies.append(response.read())
         except (OSError, http.client.HTTPException):
             self._refused()
         finally:
             connection.close()
-        return self.reply is not None
+        return len(self.replies) == len(self.requests)
 
     def _refused(self) -> None:
         """That is as expected until the server listens. After that, ssh is in the way."""

@@ -67,7 +67,7 @@ def build(monkeypatch, tmp_path):
     made_for("gfx908")
     state.recipe = Recipe("x", "", Upstream(), None, (check,), emulated=(emulated,))
     monkeypatch.setattr(recipes, "find", lambda name: state.recipe)
-    monkeypatch.setattr(virtual, "installed_toolchain", lambda preferred: "a toolchain")
+    monkeypatch.setattr(virtual, "installed_toolchain", lambda _: SimpleNamespace(managed=False))
     monkeypatch.setattr(virtual, "library", lambda: tmp_path / "library.so")
     monkeypatch.setattr(emulation, "prepare", lambda toolchain, targets: None)
     monkeypatch.setattr(progress, "warn", state.warnings.append)
