@@ -149,8 +149,8 @@ class _Failure:
         for source in (self.sighting, *details):
             for name, value in source.fields.items():
                 fields.setdefault(name, _Field(printable(value)))
-        part = fields["rocm_package"] or fields["rocm_header"]
-        fields["packages"] = _Field(signatures.packages_for(part))
+        packages = signatures.packages_for(fields["rocm_package"] or fields["rocm_header"])
+        fields.update({name: _Field(package) for name, package in packages.items()})
         return fields
 
 

@@ -132,13 +132,13 @@ def all_wordings() -> set[Wording]:
     return {wording for group in groups for wording in group}
 
 
-def packages_for(part: str) -> str:
-    """Who ships a part of ROCm, named as a CMake package or by a header. Empty if unknown."""
+def packages_for(part: str) -> dict[str, str]:
+    """Fields that name who ships a part of ROCm: a CMake package, a library or a header."""
     name = part.lower().partition("/")[0].partition(".")[0]
     for amd, row in _read(_DATA / "packages.toml").items():
         if name in row["parts"]:
-            return f"{amd} from AMD's repository, or {row['debian']} if your ROCm is Debian's"
-    return ""
+            return {"amd_package": amd, "debian_package": row["debian"]}
+    return {}
 
 
 def _advice(written: str | dict[str, str]) -> Advice:

@@ -100,7 +100,8 @@ def test_the_hosts_packages_are_no_cure_for_a_managed_toolchain():
     log = "/h/toolchains/debian-0a/clang a.cu\na.cu:1:1: fatal error: 'rccl/rccl.h' file not found"
     shown = for_people(explain_text(log))
     assert "buildkit's toolchain does not include it" in shown
-    assert "-dev" not in shown
+    assert "--package librccl-dev" in shown
+    assert "Install" not in shown
 
 
 def test_a_library_that_does_without_hipblaslt_is_only_a_note():

@@ -104,7 +104,7 @@ def test_all_advice_is_for_known_programs_and_has_its_fields():
         for texts in advice:
             assert set(texts) - programs == {"any"}
             for field, fallback in re.findall(r"\{(\w+)(:?)", " ".join(texts.values())):
-                maybe = {"packages", "target"}.union(*fields, *details)
+                maybe = {"amd_package", "debian_package", "target"}.union(*fields, *details)
                 assert field in (maybe if fallback else set.intersection(*fields)), signature.id
 
 
