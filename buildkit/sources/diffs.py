@@ -25,7 +25,7 @@ class Hunk:
     """Each line's sign (" ", "-" or "+"), and its text with the line end that it has."""
 
     def side(self, without: str) -> list[str]:
-        return [line.rstrip() for sign, line in self.lines if sign != without]
+        return [_comparable(_raw(line)) for sign, line in self.lines if sign != without]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,8 @@ def parse(name: str, diff: str) -> list[Change]:
 def patched(content: bytes, hunks: tuple[Hunk, ...]) -> bytes:
     """Each hunk goes where all of its context matches, as near as can be to where it says.
 
-    Line ends and trailing blanks are not compared, and the file keeps its own.
+    Added lines are written byte for byte, as by `git apply`. Unlike there, line ends and trailing
+    blanks need not match. Where the line ends do not, added lines get the file's own.
     """
     old = io.BytesIO(content).readlines()
     comparable = [_comparable(line) for line in old]
@@ -81,15 +82,22 @@ def patched(content: bytes, hunks: tuple[Hunk, ...]) -> bytes:
             raise MisfitError(f"hunk {number} (line {hunk.start + 1}) does not match{hint}")
         new += old[done:start]
         done, drift = start, start - hunk.start
+        expected = (_raw(line) for sign, line in hunk.lines if sign != "+")
+        pairs = enumerate(expected, start)
+        ends_match = all(line.endswith(b"\r\n") == old[at].endswith(b"\r\n") for at, line in pairs)
         for sign, line in hunk.lines:
             if sign == "+":
-                new.append(line.encode().replace(b"\n", line_end))
+                new.append(_raw(line) if ends_match else re.sub(rb"\r?\n", line_end, _raw(line)))
             else:
                 new += [old[done]] if sign == " " else []
                 done += 1
     new += old[done:]
     ended = [line if line.endswith(b"\n") else line + line_end for line in new[:-1]]
     return b"".join(ended + new[-1:])
+
+
+def _raw(line: str) -> bytes:
+    return line.encode(errors="surrogateescape")
 
 
 def _comparable(line: bytes) -> str:
@@ -146,6 +154,6 @@ def _name(written: str, timestamp: str | None) -> str | None:
     ):
         return None
     if written.startswith('"') and written.endswith('"'):  # git's C quoting, byte by byte
-        raw = codecs.decode(written[1:-1].encode(), "unicode_escape").encode("latin-1")
+        raw = codecs.decode(_raw(written[1:-1]), "unicode_escape").encode("latin-1")
         return raw.decode(errors="surrogateescape")
     return written.rstrip()

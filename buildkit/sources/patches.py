@@ -24,7 +24,7 @@ class Patch:
 
     @property
     def diff(self) -> str:
-        """The changes, with plain line ends and without the words above them."""
+        """The changes, without the words above them. Bytes that are not UTF-8 are surrogates."""
         return _split(self.content)[1]
 
     @property
@@ -104,13 +104,19 @@ def apply(patches: Iterable[Patch], tree: Path, subfolder: str = "") -> list[Pat
 
 
 def _split(content: bytes) -> tuple[str, str]:
-    whole = text.decode(content)
+    """The words above the diff, and the diff."""
+    whole = content.decode("utf-8-sig", errors="surrogateescape")
+    if not _DIFF_START.search(text.without_colour(whole)):
+        whole = text.decode(content)  # not as any diff program writes it: UTF-16, for one
     if whole.startswith("\x1b") or "\n\x1b[1mdiff --git" in whole:
         whole = text.without_colour(whole)
     start = _DIFF_START.search(whole)
     if not start:
         return whole, ""
-    return whole[: start.start()], whole[start.start() :].rstrip("\n") + "\n"
+    words, diff = whole[: start.start()], whole[start.start() :]
+    if diff.partition("\n")[0].endswith("\r"):  # an editor's line ends, not the patched file's
+        diff = diff.replace("\r\n", "\n")
+    return text.decode(words.encode(errors="surrogateescape")), diff.rstrip("\n\0") + "\n"
 
 
 def _header(name: str, content: bytes) -> dict[str, str]:

@@ -37,7 +37,8 @@ def apply(tree, *diffs, subfolder=""):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("cp1252"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: f"Reason: other words\n\n{text}\n\n".encode(),
     ],
 )
@@ -46,6 +47,20 @@ def test_a_patch_is_the_same_however_it_is_saved(tree, saved):
     patches.apply([patch], tree)
     assert read_tree(tree) == {"a.c": NEW}
     assert patch.digest == Patch("q", diff("a.c").encode()).digest != Patch("p", b"").digest
+
+
+def test_a_latin_1_byte_nearby_spoils_no_added_line(tree):
+    (tree / "a.c").write_bytes(b"caf\xe9\n")
+    added = "█\n".encode()
+    patch = b"--- a/a.c\n+++ b/a.c\n@@ -1 +1,2 @@\n caf\xe9\n+" + added
+    patches.apply([Patch("p", patch)], tree)
+    assert (tree / "a.c").read_bytes() == b"caf\xe9\n" + added
+
+
+def test_patches_that_write_other_bytes_have_other_digests():
+    saved = [diff("a.c").encode(), diff("a.c").encode("cp1252")]
+    saved.append(saved[0].replace(b"lf\n", b"lf\r\n"))
+    assert len({Patch("p", content).digest for content in saved}) == 3
 
 
 def test_an_editor_may_strip_trailing_blanks(tree):
