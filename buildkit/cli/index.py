@@ -15,7 +15,7 @@ Arch = Annotated[
 ]
 Url = Annotated[
     str | None,
-    typer.Option("--url", metavar="URL", help="Where DIR is served, for the printed commands."),
+    typer.Option("--url", metavar="URL", help="Where DIR is served, for the install lines."),
 ]
 ValidatedOnly = Annotated[
     bool, typer.Option("--validated-only", help="Only builds that passed on a GPU.")
@@ -42,7 +42,7 @@ def build(
     from buildkit.features.index import update
 
     base = _base(folder, url)
-    left_out = update.build(folder, validated_only=validated_only)
+    left_out = update.build(folder, validated_only=validated_only, url=base if url else None)
     document = _contents(folder, base) | {"left_out": [asdict(each) for each in left_out]}
     emit(document, as_json, lambda: "\n".join([*map(str, left_out), *_described(document)]))
 
@@ -127,18 +127,29 @@ def _contents(folder: Path, url: str) -> dict[str, Any]:
     }
 
 
+def _install_line(offer: dict[str, Any]) -> str:
+    if offer["requirements"]:
+        return shlex.join(["pip", "install", "-r", offer["requirements"]])
+    return shlex.join(offer["pip"]) if offer["pip"] else f"Yanked: {offer['yanked']}"
+
+
 def _described(contents: dict[str, Any]) -> list[str]:
     from buildkit.wheels.install import need_newer_glibc
 
     lines = []
     for target, shelf in contents["targets"].items():
         lines.append(f"{target}: {shelf['path']}")
-        for offer in shelf["offers"]:
-            lines.append(f"  {offer['name']} {offer['version']}: {offer['verdict'] or 'unchecked'}")
-            advice = shlex.join(offer["pip"]) if offer["pip"] else f"Yanked: {offer['yanked']}"
-            lines.append(f"    {advice}")
+        newest = {offer["name"]: offer for offer in reversed(shelf["offers"])}
+        shown = [o for o in shelf["offers"] if o is newest[o["name"]] or not o["key"]]
+        for offer in shown:
+            emulated = "" if offer["emulated"] == "skipped" else f", emulated: {offer['emulated']}"
+            verdict = offer["verdict"] or "unchecked"
+            lines.append(f"  {offer['name']} {offer['version']}: {verdict}{emulated}")
+            lines.append(f"    {_install_line(offer)}")
             if offer["pip"] and need_newer_glibc(offer["wheels"]):
                 lines.append(f"    {_OLD_GLIBC}")
+        if older := len(shelf["offers"]) - len(shown):
+            lines.append(f"  Older builds ({older:,}) are on the front page, and in --json.")
     if not lines:
         return ["The index is empty. Make a build, then run this again."]
     return [*lines, f"Serve it with: buildkit index serve {shlex.quote(str(contents['path']))}"]

@@ -44,7 +44,11 @@ def record(
 
 
 def get(key: str) -> Build | None:
-    found = _read(_path("builds", key))
+    return _build_in(_path("builds", key))
+
+
+def _build_in(path: Path) -> Build | None:
+    found = _read(path)
     found.setdefault("request", None)
     with suppress(KeyError):
         return Build(**{field.name: found[field.name] for field in fields(Build)})
@@ -53,8 +57,12 @@ def get(key: str) -> Build | None:
 
 def all_builds() -> list[Build]:
     """The most recently used first."""
-    found = (get(path.stem) for path in (home.root() / "builds").glob(f"{entries.KEY_GLOB}.json"))
+    found = map(_build_in, sorted((home.root() / "builds").glob(f"{entries.KEY_GLOB}.json")))
     return sorted(filter(None, found), key=lambda build: build.last_used, reverse=True)
+
+
+def verdicts_folder() -> Path:
+    return home.root() / "verdicts"
 
 
 def verdict_file(key: str) -> Path:

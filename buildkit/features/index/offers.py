@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -11,8 +12,12 @@ from buildkit.features.index import state, wheel
 from buildkit.features.index.state import Listed, Shelf
 from buildkit.features.index.wheel import Wheel
 
+SOME_HOST = "INDEX-HOST"
+"""A static file cannot know where it is served. The server or the page's script fills it in."""
+SOME_URL = f"http://{SOME_HOST}"
 
-@dataclass(frozen=True)
+
+@dataclass
 class Offer:
     """A build, or a release that was added."""
 
@@ -20,12 +25,15 @@ class Offer:
     version: str
     key: str | None
     verdict: str | None
+    emulated: str
     built_for: list[str]
     listed: str
     wheels: list[Wheel]
     yanked: str | None
     commands: dict[str, list[str]]
     """For `pip` and for `uv`. A yanked offer has none."""
+    requirements: str | None = None
+    """The address of the file that pins it, which a recipe's newest build has."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -33,6 +41,8 @@ class Offer:
             "version": self.version,
             "key": self.key,
             "verdict": self.verdict,
+            "emulated": self.emulated,
+            "requirements": self.requirements,
             "yanked": self.yanked,
             "wheels": [each.filename for each in self.wheels],
             "pip": self.commands.get("pip"),
@@ -42,7 +52,8 @@ class Offer:
 
 def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
     """Newest first, with the yanked ones last. `url` is where the whole index is reached."""
-    address = f"{url.rstrip('/')}/{state.folder_name(target)}"
+    address = _address(url, target)
+    reasons = shelf.yank_reasons()
 
     def offer(
         name: str,
@@ -53,12 +64,13 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
     ) -> Offer:
         build = shelf.builds[key] if key else None
         wheels = [file.wheel for file in chosen]
-        yanked = why or next(filter(None, map(shelf.yank_reason, chosen)), None)
+        yanked = why or next(filter(None, (reasons[each.filename] for each in wheels)), None)
         return Offer(
             name=name,
             version=version,
             key=key,
             verdict=build.verdict if build else None,
+            emulated=shelf.emulated.get(key or "", "skipped"),
             built_for=build.targets if build else [],
             listed=max(file.listed for file in chosen),
             wheels=wheels,
@@ -78,7 +90,23 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
             group = file.wheel.release if _is_local(file.wheel) else file.wheel.filename
             added.setdefault(group, []).append(file)
     found += (offer(same[0].wheel.project, same[0].wheel.version, same) for same in added.values())
-    return sorted(found, key=_prominence, reverse=True)
+    found.sort(key=_prominence, reverse=True)
+    newest = {each.name: each for each in reversed(found) if each.key and not each.yanked}
+    if url.startswith("http"):  # read from the folder, the file would have no addresses
+        for name, each in newest.items():
+            each.requirements = f"{address}/{quote(name)}.txt"
+    return found
+
+
+def requirements_file(offer: Offer, target: str, url: str) -> str:
+    """pip takes no relative address in such a file. With addresses, it needs no further flag."""
+    lines = [f"# {offer.name} {offer.version} for {target}: build {offer.key}, {offer.verdict}"]
+    lines += (_by_address(_address(url, target), each) for each in offer.wheels)
+    return "\n".join(lines) + "\n"
+
+
+def _address(url: str, target: str) -> str:
+    return f"{url.rstrip('/')}/{state.folder_name(target)}"
 
 
 def _prominence(offer: Offer) -> tuple[bool, bool, str, Version, str]:
@@ -111,8 +139,10 @@ def _commands(address: str, wheels: list[Wheel]) -> dict[str, list[str]]:
 
 def _requirement(address: str, each: Wheel) -> str:
     # PyPI takes no local versions, so nothing there can meet such a pin. Any other pin it could.
-    if _is_local(each):
-        return each.release
+    return each.release if _is_local(each) else _by_address(address, each)
+
+
+def _by_address(address: str, each: Wheel) -> str:
     return f"{each.project} @ {address}/files/{quote(each.filename)}#sha256={each.sha256}"
 
 
@@ -120,6 +150,7 @@ def _is_local(each: Wheel) -> bool:
     return "+" in each.version
 
 
+@cache
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -16,35 +16,44 @@ from buildkit.gpu import targets
 from buildkit.support import files
 
 _META = {"api-version": "1.1"}
-# A static page cannot know where it is served. Its script puts the real address here.
-_SOME_HOST = "INDEX-HOST"
 
 
 def write(folder: Path, index: State) -> None:
-    for target, shelf in index.items():
-        _write_shelf(folder / state.folder_name(target) / "simple", shelf)
-    sections = [
-        {
-            "target": target,
-            "folder": state.folder_name(target),
-            "cards": info.cards if (info := targets.known().get(targets.base(target))) else (),
-            "offers": offers.of(shelf, target, f"http://{_SOME_HOST}"),
-        }
-        for target, shelf in sorted(index.items())
-    ]
-    _put(folder / "index.html", _render("front.html", sections=sections, some_host=_SOME_HOST))
+    sections = []
+    for target, shelf in sorted(index.items()):
+        name, on_offer = state.folder_name(target), offers.of(shelf, target, offers.SOME_URL)
+        _write_shelf(folder / name / "simple", shelf)
+        _write_requirements(folder / name, target, shelf, on_offer)
+        cards = info.cards if (info := targets.known().get(targets.base(target))) else ()
+        sections.append({"target": target, "folder": name, "cards": cards, "offers": on_offer})
+    page = _render("front.html", sections=sections, some_host=offers.SOME_HOST)
+    _put(folder / "index.html", page)
+
+
+def _write_requirements(
+    folder: Path, target: str, shelf: Shelf, on_offer: list[offers.Offer]
+) -> None:
+    newest = {offer.name: offer for offer in on_offer if offer.requirements}
+    for recipe in {build.recipe for build in shelf.builds.values()}:
+        path = folder / f"{recipe}.txt"
+        if offer := newest.get(recipe):
+            _put(path, offers.requirements_file(offer, target, shelf.url or offers.SOME_URL))
+        else:
+            path.unlink(missing_ok=True)  # with an empty one, pip would report success
 
 
 def _write_shelf(simple: Path, shelf: Shelf) -> None:
     ordered = wheel.dependencies_first([file.wheel for file in shelf.files.values()])
     # A page waits for the last of its wheels, so that no installer meets a pin it cannot satisfy.
-    projects = list(dict.fromkeys(each.project for each in reversed(ordered)))
-    for project in reversed(projects):
-        listed = [f for _, f in sorted(shelf.files.items()) if f.wheel.project == project]
+    projects: dict[str, list[Listed]] = {each.project: [] for each in reversed(ordered)}
+    for _, file in sorted(shelf.files.items()):
+        projects[file.wheel.project].append(file)
+    reasons = shelf.yank_reasons()
+    for project, listed in reversed(projects.items()):
         page = {
             "name": project,
             "versions": sorted({file.wheel.version for file in listed}, key=Version),
-            "files": [_link(file, shelf.yank_reason(file)) for file in listed],
+            "files": [_link(file, reasons[file.wheel.filename]) for file in listed],
         }
         _write_both(simple / project, "project.html", page)
     _write_both(simple, "projects.html", {"projects": [{"name": p} for p in sorted(projects)]})

@@ -117,6 +117,9 @@ def _application(root: Path, login: bytes | None) -> web.Application:
             if not request.path.endswith("/"):  # or else the page's relative links would be off
                 raise web.HTTPMovedPermanently(f"./{quote(path.name)}/")
             return _page(root, path, request.headers.get("Accept", ""))
+        if path.suffix == ".txt":
+            pins = path.read_text("utf-8").replace(offers.SOME_URL, str(request.url.origin()))
+            return web.Response(text=pins, headers={"Cache-Control": "no-cache"})
         headers = {"Content-Type": _TYPES.get(path.suffix, "application/octet-stream")}
         if path.suffix in (".whl", ".metadata"):
             audience = "private" if login else "public"

@@ -41,13 +41,21 @@ class Shelf:
 
     files: dict[str, Listed] = field(default_factory=dict)
     builds: dict[str, ShelvedBuild] = field(default_factory=dict)
+    emulated: dict[str, str] = field(default_factory=dict)
+    """How each build did on a virtual card, by its key."""
+    url: str | None = None
+    """Where the whole index is served, if `index build` was told."""
 
-    def yank_reason(self, file: Listed) -> str | None:
-        """A wheel that several builds share stays on offer for as long as one of them does."""
-        if file.yanked or file.added:
-            return file.yanked
-        reasons = [b.withdrawn for b in self.builds.values() if file.wheel.filename in b.filenames]
-        return reasons[0] if reasons and all(reasons) else None
+    def yank_reasons(self) -> dict[str, str | None]:
+        """By file name. A wheel that builds share stays on offer while one of them does."""
+        withdrawn: dict[str, str | None] = {}
+        for build in self.builds.values():
+            for name in build.filenames:
+                withdrawn[name] = withdrawn.get(name, build.withdrawn) if build.withdrawn else None
+        return {
+            name: file.yanked or (None if file.added else withdrawn.get(name))
+            for name, file in self.files.items()
+        }
 
 
 State = dict[str, Shelf]
@@ -90,4 +98,6 @@ def _shelf(record: dict[str, Any]) -> Shelf:
     return Shelf(
         {name: Listed(**f | {"wheel": Wheel(**f["wheel"])}) for name, f in record["files"].items()},
         {key: ShelvedBuild(**build) for key, build in record["builds"].items()},
+        record.get("emulated", {}),
+        record.get("url"),
     )

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -94,15 +95,27 @@ def metadata(path: Path) -> bytes:
 
 def pinned_by(roots: Iterable[Wheel], among: list[Wheel]) -> list[Wheel]:
     """`roots`, then those of `among` that they pin, directly or not."""
-    found = list(roots)
-    for wheel in found:  # which grows meanwhile
-        found.extend(each for each in among if each not in found and each.is_pinned_by(wheel))
-    return found
+    return _with_pinned(roots, _by_release(among))
 
 
 def dependencies_first(wheels: list[Wheel]) -> list[Wheel]:
     """An order of publishing in which no wheel appears before those that it pins."""
-    return sorted(wheels, key=lambda wheel: len(pinned_by([wheel], wheels)))
+    releases = _by_release(wheels)
+    return sorted(wheels, key=lambda wheel: len(_with_pinned([wheel], releases)))
+
+
+def _by_release(wheels: list[Wheel]) -> dict[str, list[Wheel]]:
+    releases: dict[str, list[Wheel]] = {}
+    for each in wheels:
+        releases.setdefault(_comparable(each.project, each.version), []).append(each)
+    return releases
+
+
+def _with_pinned(roots: Iterable[Wheel], releases: dict[str, list[Wheel]]) -> list[Wheel]:
+    found = list(roots)
+    for wheel in found:  # which grows meanwhile
+        found.extend(e for pin in wheel.pins for e in releases.get(pin, ()) if e not in found)
+    return found
 
 
 def _pins(requirements: list[str]) -> list[str]:
@@ -116,6 +129,7 @@ def _pins(requirements: list[str]) -> list[str]:
     return pins
 
 
+@cache
 def _comparable(name: str, version: str) -> str:
     normal = canonicalize_version(version, strip_trailing_zero=False)
     return f"{canonicalize_name(name)}=={normal}"

@@ -211,5 +211,20 @@ def test_the_nginx_configuration_of_the_manual(built, nginx, free_port, install)
     assert requests.get(project, headers={"Accept": JSON}).headers["Content-Type"] == JSON
     assert requests.get(project).headers["Content-Type"] == "text/html"
     assert "Wheels for AMD GPUs" in requests.get(url).text
+    assert install(["pip", "install", "-r", f"{url}gfx908/demo.txt"])[1] == OURS
     (offer,) = offers(built, url)
     assert install(offer["pip"])[1] == install(offer["uv"])[1] == OURS
+
+
+@both_installers
+def test_a_short_line_installs_the_newest_build_that_stands(index, url, install, installer):
+    line = [*{"pip": ["pip"], "uv": ["uv", "pip"]}[installer], "install", "-r"]
+    line.append(f"{url}gfx908/demo.txt")
+    assert install(line)[1] == OURS
+    store_build("2.0+b", requires=["numbers"])
+    update.build(index)
+    assert install(line)[1] == OURS | {"demo_app": "2.0+b"}
+    update.yank(index, "demo-app==2.0", "It is slow.")
+    assert install(line)[1] == OURS
+    update.yank(index, "demo-app==1.0", "So is this.")
+    assert not install(line)[0].ok

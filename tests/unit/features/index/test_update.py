@@ -344,3 +344,37 @@ def test_a_printed_line_that_would_fail_here_says_how_to_run_it(index, monkeypat
     printed = CliRunner().invoke(make_app(), ["index", "build", str(index)]).stdout
     assert "pip install --extra-index-url" in printed
     assert ("buildkit run -- python -m" in printed) == too_old
+
+
+def test_a_run_with_nothing_new_reads_no_entry(index, monkeypatch):
+    store_build("1+a"), store_build("2+b", "failed")
+    left_out = update.build(index)
+    record = builds.all_builds()[0]
+    builds.record(record.key, record.recipe, record.version, record.targets, [])  # asked for again
+    monkeypatch.setattr(entries, "get", pytest.fail)
+    assert update.build(index) == left_out != []
+
+
+def test_a_lost_page_and_a_changed_wheel_are_put_right(index):
+    store_build("1+a")
+    update.build(index)
+    before = {path: content for path, (content, _) in snapshot(index).items()}
+    (index / "gfx908/demo.txt").unlink()
+    path = index / "gfx908/files/demo_app-1+a-py3-none-any.whl"
+    path.unlink()
+    path.write_bytes(bytes(len(before[path])))
+    (index / "gfx908/files/.a.whl.1-140737353971520.draft").touch()
+    update.build(index)
+    assert {path: content for path, (content, _) in snapshot(index).items()} == before
+
+
+def test_the_requirements_file_remembers_where_the_index_is_served(index):
+    store_build("1+a")
+    update.build(index, url="https://nas/wheels/")
+    store_build("2+b")
+    update.build(index)
+    pins = (index / "gfx908/demo.txt").read_text().splitlines()[1:]
+    assert [pin.partition("-py3")[0] for pin in pins] == [
+        "demo-app @ https://nas/wheels/gfx908/files/demo_app-2%2Bb",
+        "demo-runtime @ https://nas/wheels/gfx908/files/demo_runtime-6.1%2Br1",
+    ]
