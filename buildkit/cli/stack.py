@@ -3,6 +3,7 @@
 import shlex
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -65,11 +66,12 @@ def torch(
         cards.targets, rocm, torch=version, nightly=nightly, index=index_url, installed_hip=hip
     )
     needed = settings.needed(cards, plan.pins.get("torch"))
-    pip = plan.command([str(locate_python(python)) if python else "python", "-m", "pip"])
+    own_pip = [str(locate_python(python)) if python else "python", "-m", "pip"]
+    pip, afterwards = plan.command(own_pip), [*plan.triton_commands(own_pip), *plan.afterwards]
     document: dict[str, Any] = {
         "pip": pip,
         "env": settings.variables(needed),
-        "afterwards": plan.afterwards,
+        "afterwards": afterwards,
         "targets": cards.targets,
         "rocm": plan.release.rocm,
         "substitute": plan.substitute,
@@ -77,7 +79,7 @@ def torch(
     }
     lines = [f"# {note}" for note in plan.notes]
     if not install:
-        commands = map(shlex.join, (pip, *plan.afterwards))
+        commands = map(shlex.join, (pip, *afterwards))
         emit(document, as_json, lambda: "\n".join([*lines, *commands, *_exports(needed)]))
         return
     checked = torch_install.install(plan, cards, Path(python or "python3"))
@@ -101,8 +103,8 @@ def requirements(
     from buildkit.features.stack.constraints import wanted
     from buildkit.features.stack.requirements import rewrite
 
-    pins = wanted(python, arch or (), rocm) if constraints else ()
-    result = rewrite(file, out, constraints, pins)
+    hold = partial(wanted, python=python, arch=arch or (), rocm=rocm, pin=bool(constraints))
+    result = rewrite(file, out, constraints, hold)
     for removal in result.removed:
         progress.note(f"Removed {removal.name} ({removal.file}, line {removal.line}).")
     for note in result.notes:

@@ -1,7 +1,6 @@
 """What a Python environment holds: its torch, and the HIP and Triton that came with that."""
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.support import process
+from buildkit.support import paths, process
 
 DESCRIBE = Path(__file__).with_name("data") / "describe.py"
 _ADVICE = "Give --python the interpreter that runs your torch, such as .venv/bin/python."
@@ -33,10 +32,15 @@ class Environment:
     library_dirs: tuple[Path, ...]
     """torch's own `lib`, then those of AMD's pip SDK beside it."""
 
+    @property
+    def site(self) -> Path:
+        """The folder that torch is installed in. Ask only if there is a torch."""
+        return self.library_dirs[0].parents[1]
+
 
 def locate_python(python: Path | str) -> Path:
     """The interpreter that the user means by a path, an environment's folder or a command."""
-    path = Path(os.path.expanduser(python))  # noqa: PTH111 (it never raises)
+    path = paths.typed(python)
     # Links stay unresolved: a venv's Python is a link to one that has none of its packages.
     for candidate in (path / "bin/python", path / "bin/python3", path.absolute(), path):
         if found := shutil.which(candidate):

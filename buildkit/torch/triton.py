@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from buildkit.toolchain.model import version_numbers
 
 GOOD = "3.9.0"
-"""It compiles for gfx906 and gfx908, and loads any HIP from 6.2 on."""
+"""It compiles for gfx906 and gfx908."""
+OLDEST_HIP = (6, 2)
+"""It finds HIP's functions through hipGetProcAddress, which came with this."""
 
 # Over torch's own, whose record has to stay: without it, pip would go looking for another torch
 # at the next install. Forced, since installing torch again puts the older files back.

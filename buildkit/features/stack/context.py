@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.support import files
+from buildkit.support import destinations, files
 
 FOLDER = "buildkit-docker"
 RECORD = ".buildkit.json"
@@ -26,6 +26,8 @@ def write(context: Context, *, force: bool = False) -> None:
     folder = context.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file.", "Move it, or name another folder.")
+    destinations.check_folder(folder)
+    files.sweep_drafts(folder)
     try:
         contents = {name: text.encode() for name, text in context.texts.items()}
     except UnicodeEncodeError as error:
@@ -38,8 +40,8 @@ def write(context: Context, *, force: bool = False) -> None:
     for name in ours - {n for n, p in context.payload.items() if p == folder / n}:
         files.remove(folder / name)
     for name, content in contents.items():
-        with files.atomically(folder / name) as draft:
-            draft.write_bytes(content)
+        with destinations.writing(folder / name) as sink:
+            sink.write(content)
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     files.write_json(record, {"format": _FORMAT, "texts": digests, "payload": [*context.payload]})
     for name, path in context.payload.items():

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 
 @cache
@@ -34,3 +35,9 @@ def advice_on(project: str) -> str | None:
 def is_cuda_index(address: str) -> bool:
     patterns = table("packages")["cuda_indexes"]
     return any(re.search(pattern, address, re.IGNORECASE) for pattern in patterns)
+
+
+def cuda_label(line: str) -> str | None:
+    """The cu124 of a version, wheel, extra or address that is marked as being for CUDA."""
+    found = re.search(r"(?<![a-z])cu(da)?-?\d{2,3}", unquote(line), re.IGNORECASE)
+    return found[0] if found else None

@@ -127,9 +127,14 @@ def project_of(requirement: str) -> str | None:
 
 def is_local(requirement: str) -> bool:
     """Whether pip would look for it on the machine where it runs."""
-    named = _NAMED_URL.match(requirement)
-    place = named[3] if named else _place(requirement)
+    place = location(requirement)
     return bool(place and (not _URL.match(place) or re.match(r"(?i)(\w+\+)?file:", place)))
+
+
+def location(requirement: str) -> str | None:
+    """The URL or path that it names, if it does."""
+    named = _NAMED_URL.match(requirement)
+    return named[3] if named else _place(requirement)
 
 
 def _place(requirement: str) -> str | None:

@@ -4,15 +4,16 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urljoin
 
 from buildkit.errors import InputError
-from buildkit.features.stack import hold_torch, knowledge, pip_lines
+from buildkit.features.stack import bounds, hold_torch, knowledge, pip_lines
+from buildkit.features.stack.bounds import Bound
 from buildkit.features.stack.pip_lines import Line, Meaning
-from buildkit.support import download, files, home, text
+from buildkit.support import destinations, download, files, home, paths, text
 
 LIMIT_MB = 5
 MOST_FILES = 200
@@ -36,9 +37,19 @@ class Filtered:
     constraints: list[str] = field(default_factory=list)
     """The lines that are left of the `-c` files that `requirements` no longer names."""
     removed: list[Removal] = field(default_factory=list)
+    bounds: list[Bound] = field(default_factory=list)
+    """What the removed lines asked of torch, torchvision and torchaudio."""
     notes: list[str] = field(default_factory=list)
     sources: list[Place] = field(default_factory=list)
     uses_local_files: bool = False
+
+
+@dataclass(frozen=True)
+class Held:
+    """The lines that hold a ROCm torch in place, and what to say of it."""
+
+    pins: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -62,28 +73,33 @@ def read(
 
 
 def rewrite(
-    path: Path, out: Path | None = None, constraints: Path | None = None, pins: Collection[str] = ()
+    path: Path,
+    out: Path | None = None,
+    constraints: Path | None = None,
+    hold: Callable[[Sequence[Bound]], Held] = lambda asked: Held(),
 ) -> Result:
-    """Filter a file, for use beside it or as `out`. `constraints` is written with the `pins`."""
-    filtered = read(path, (out or path).parent, gather=bool(constraints))
+    """Filter a file, for use beside it or as `out`. `constraints` gets the pins of `hold`."""
+    is_file = bool(out and not destinations.is_stream(out))
+    filtered = read(path, (out if out and is_file else path).parent, gather=bool(constraints))
     _refuse_overwriting([each for each in (out, constraints) if each], filtered.sources)
-    earlier = (
-        text.read(constraints, "constraints file") if constraints and constraints.exists() else ""
-    )
-    if earlier and not earlier.startswith(hold_torch.HEADING):
-        raise InputError(f"{constraints} holds your own constraints.", "Name another file.")
-    constraining = pip_lines.as_utf8([*pins, *filtered.constraints])
+    if constraints and constraints.is_file() and not destinations.is_stream(constraints):
+        earlier = text.read(constraints, "constraints file")
+        if earlier and not earlier.startswith(hold_torch.HEADING):
+            raise InputError(f"{constraints} holds your own constraints.", "Name another file.")
+    held = hold(filtered.bounds)
+    constraining = pip_lines.as_utf8([*held.pins, *filtered.constraints])
     if filtered.constraints and not constraints:  # pip has no way to write a constraint in line
         constraints = home.folder("constraints") / f"{files.digest(constraining)[:16]}.txt"
     lines = filtered.requirements
     if constraints:
-        _write(constraints, constraining)
-        named = os.path.relpath(constraints, out.parent) if out and pins else constraints.absolute()
+        destinations.write_text(constraints, constraining)
+        beside = out.parent if out and is_file and held.pins else None
+        named = os.path.relpath(constraints, beside) if beside else constraints.absolute()
         lines = [*lines, f"-c {shlex.quote(str(named))}"]
     content = pip_lines.as_utf8(lines)
     if out:
-        _write(out, content)
-    return Result(content, constraints, filtered.removed, filtered.notes)
+        destinations.write_text(out, content)
+    return Result(content, constraints, filtered.removed, [*held.notes, *filtered.notes])
 
 
 @dataclass
@@ -141,9 +157,13 @@ class _Reader:
         project = pip_lines.project_of(meaning.requirement)
         if project and (knowledge.family_of(project) or project in self.supplied):
             self.filtered.removed.append(Removal(project, _shown(place), line.number))
+            is_torch = knowledge.family_of(project) == "torch"
+            if is_torch and (bound := bounds.read(project, meaning.requirement)):
+                self.filtered.bounds.append(bound)
             return None
         if project and not constraining and (advice := knowledge.advice_on(project)):
             self.filtered.notes.append(f"{project} stays, but {advice}.")
+        self._note_cuda(line.content, line, place)
         if not project and (unset := pip_lines.VARIABLE.search(meaning.requirement)):
             where = f"Line {line.number} of {_shown(place)}"
             self.filtered.notes.append(f"{where} stays unchecked: {unset[1]} is not set.")
@@ -176,7 +196,15 @@ class _Reader:
                 kept.append((name, self._from_folder(found, place, written, constraining)))
             else:
                 kept.append((name, written))
+        self._note_cuda(pip_lines.spelt(kept), line, place)
         return line.written if kept == as_written else pip_lines.spelt(kept) or None
+
+    def _note_cuda(self, kept: str, line: Line, place: Place) -> None:
+        if label := knowledge.cuda_label(kept):
+            self.filtered.notes.append(
+                f"Line {line.number} of {_shown(place)} stays, but its {label} marks a build for "
+                "CUDA, which cannot use an AMD card. Look for a ROCm or CPU build."
+            )
 
     def _from_folder(self, found: Path, place: Place, written: str, constraining: bool) -> str:
         """pip looks for a `--find-links` beside the file that names it."""
@@ -216,13 +244,9 @@ def _fetch(place: Place) -> bytes:
 
 
 def _refuse_overwriting(outputs: list[Path], sources: list[Place]) -> None:
-    taken = {source.resolve() for source in sources if isinstance(source, Path)}
+    taken = {paths.real(source) for source in sources if isinstance(source, Path)}
     for output in outputs:
-        if output.resolve() in taken or output.is_dir():
+        if paths.real(output) in taken or output.is_dir():
             raise InputError(f"Writing {output} would lose what is there.", "Name another file.")
-        taken.add(output.resolve())
-
-
-def _write(path: Path, content: str) -> None:
-    with files.atomically(path) as draft:
-        draft.write_text(content, encoding="utf-8")
+        destinations.check_file(output)  # both, before either is written
+        taken.add(paths.real(output))

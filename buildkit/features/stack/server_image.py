@@ -63,7 +63,10 @@ def _image_of(named: naming.Named, has_own_base: bool) -> Image:
             "This artifact relies on an installed ROCm, which the image would lack.",
             "Build without --runtime system, or give --base an image that has that ROCm.",
         )
-    if damage := contents.differences(artifact, described.files, quick=True):
-        raise CheckError(f"The artifact is damaged: {damage[0]}.", "Copy or build it again.")
+    if damage := contents.differences(artifact, described.files):
+        raise CheckError(
+            f"The artifact is damaged: {damage[0]}.",
+            "Run `buildkit cache verify --repair`, or copy it again.",
+        )
     refuse_failed(described.key)
     return image

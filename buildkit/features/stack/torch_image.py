@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from buildkit.engine import naming
 from buildkit.errors import InputError
 from buildkit.features.stack import (
+    bounds,
     compose,
     hold_torch,
     knowledge,
@@ -38,8 +39,8 @@ class _Base:
     image: str
     torch: str | None = None
     """Its version, where that is known."""
-    install_torch: str = ""
-    """The command, in JSON, if the image has no torch."""
+    install_torch: Sequence[Sequence[str]] = ()
+    """The commands, if the image has no torch."""
     notes: tuple[str, ...] = ()
 
 
@@ -62,14 +63,14 @@ def plan(
     filtered = requirements.Filtered(notes=["There is no requirements.txt: see --requirements."])
     if listed:
         filtered = requirements.read(listed, folder, gather=True, supplied=ours)
-    base = _Base(choices.base) if choices.base else _base_for(machine, ours.values())
+    base = _Base(choices.base) if choices.base else _base_for(machine, ours.values(), filtered)
     dockerfile = dockerfile_of(
         Path(__file__).with_name("data") / "torch.Dockerfile",
         base.image,
         machine,
         kind=kind,
         folder=FOLDER,
-        install_torch=base.install_torch,
+        install_torch=list(map(json.dumps, base.install_torch)),
         needs_project=filtered.uses_local_files,
         families=" ".join(",".join(knowledge.family(name)) for name in ("torch", "triton")),
         wheels=bool(ours),
@@ -92,12 +93,16 @@ def plan(
     return Context(folder, texts, payload, tuple(notes))
 
 
-def _base_for(machine: Machine, wheels: Iterable[Path]) -> _Base:
-    chosen = torch_plan.choose(machine.targets)
-    torch, notes = chosen.pins["torch"], (*chosen.notes, *_misfits(wheels, chosen.release.rocm))
-    if chosen.release.image:
-        return _Base(chosen.release.image, torch, notes=notes)
-    return _Base(PYTHON_BASE, torch, json.dumps([*chosen.command(), "--no-cache-dir"]), notes)
+def _base_for(machine: Machine, wheels: Iterable[Path], filtered: requirements.Filtered) -> _Base:
+    usual = torch_plan.choose(machine.targets)
+    asked = bounds.in_force(filtered.bounds, "3.12.0")  # the Python of either image
+    chosen, why = bounds.honour(usual, asked, any_rocm=True)
+    notes = (*usual.notes, *filter(None, [why]), *_misfits(wheels, chosen.release.rocm))
+    if chosen.release.image and chosen == usual:
+        return _Base(chosen.release.image, chosen.pins["torch"], notes=notes)
+    installs = [chosen.command(), *chosen.triton_commands()]
+    commands = [*([*each, "--no-cache-dir"] for each in installs), *chosen.afterwards]
+    return _Base(PYTHON_BASE, chosen.pins["torch"], commands, notes)
 
 
 def _torch_service(

@@ -1,7 +1,8 @@
 """Running a torch plan in a Python environment, and checking what that leaves."""
 
 import os
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from buildkit.errors import BuildError, DownloadError, InputError
@@ -10,6 +11,7 @@ from buildkit.features.stack.machine import Machine
 from buildkit.features.stack.torch_plan import TorchPlan
 from buildkit.support import download, home, pip, process, progress
 from buildkit.toolchain.model import version_numbers
+from buildkit.torch import triton
 from buildkit.torch.environment import Environment, read_environment
 from buildkit.validate.model import Check, Validation, failed, failed_run, passed, skipped
 
@@ -29,6 +31,8 @@ def install(plan: TorchPlan, machine: Machine, python: Path) -> Validation:
         log.write_text(result.stdout + result.stderr, encoding="utf-8")  # the command may log in
         if not result.ok:
             raise _pip_failed(plan, environment, result, log)
+    if plan.needs_triton:
+        _install_triton(python, log)
     for program, *arguments in plan.afterwards:
         with progress.step(f"Running {program}"):
             result = process.run([python.with_name(program), *arguments], log=log)
@@ -39,9 +43,18 @@ def install(plan: TorchPlan, machine: Machine, python: Path) -> Validation:
                     log,
                 )
     environment = read_environment(python)
-    _warn_of_leftovers(environment.packages)
+    _warn_of_leftovers(environment, machine)
     with progress.step("Checking torch"):
         return Validation(tuple(_checks(environment, machine)))
+
+
+def _install_triton(python: Path, log: Path) -> None:
+    """torch works without it, so a failure only warns."""
+    with progress.step(f"Installing Triton {triton.GOOD}"):
+        result = pip.run(*triton.INSTALL, python=python, log=log)
+    if not result.ok:
+        again = shlex.join([str(python), "-m", "pip", *triton.INSTALL])
+        progress.warn(f"flash-attention will not work until `{again}` does: {result.tail(1)}")
 
 
 def _check_python(plan: TorchPlan, environment: Environment) -> None:
@@ -72,11 +85,12 @@ def _pip_failed(
     )
 
 
-def _warn_of_leftovers(packages: Mapping[str, str]) -> None:
+def _warn_of_leftovers(environment: Environment, machine: Machine) -> None:
+    packages = environment.packages
     if nvidia := [name for name in packages if knowledge.family_of(name) == "nvidia"]:
         progress.warn(f"The ROCm torch has no use for these: pip uninstall {' '.join(nvidia)}")
     tritons = [name for name in packages if knowledge.family_of(name) == "triton"]
-    if len(tritons) > 1:
+    if len(tritons) > 1 and not triton.was_chosen(environment.triton, machine.targets):
         progress.warn(
             f"{' and '.join(tritons)} overwrite each other's files. "
             f"Run `pip uninstall {' '.join(tritons)}`, then this command again."

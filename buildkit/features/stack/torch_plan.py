@@ -9,6 +9,7 @@ from buildkit.errors import InputError
 from buildkit.features.stack.knowledge import family, table
 from buildkit.features.stack.settings import as_torch_sees
 from buildkit.toolchain.model import version_numbers
+from buildkit.torch import triton
 from buildkit.torch.fit import hip_of, short
 
 
@@ -59,6 +60,15 @@ class TorchPlan:
         return [*pip, *self.arguments]
 
     @property
+    def needs_triton(self) -> bool:
+        """Whether torch's own Triton cannot compile for the cards, and a newer one can run."""
+        loads = version_numbers(self.release.rocm) >= triton.OLDEST_HIP
+        return bool(self.pins) and loads and triton.is_needed(self.targets)
+
+    def triton_commands(self, pip: Sequence[str] = ("python", "-m", "pip")) -> list[list[str]]:
+        return [[*pip, *triton.INSTALL]] if self.needs_triton else []
+
+    @property
     def afterwards(self) -> list[list[str]]:
         """Programs of the environment to run once pip has finished."""
         return [["rocm-sdk", "init"]] if self.release.sdk else []
@@ -107,7 +117,27 @@ def choose(
             )
             plan = replace(plan, substitute=True, notes=(instead,))
     mirror = _checked_index(index) if index is not None else plan.index
+    if plan.needs_triton:
+        notes.append(
+            f"This torch's Triton cannot compile for {', '.join(targets)}, as flash-attention "
+            f"needs. Triton {triton.GOOD} can, and goes in over it."
+        )
     return replace(plan, index=mirror, notes=(*plan.notes, *notes))
+
+
+def alternatives(
+    targets: tuple[str, ...], usual: Release | None = None, *, any_rocm: bool = True
+) -> list[TorchPlan]:
+    """Every torch that serves the cards: those of the `usual` release first, then the newest."""
+    targets = as_torch_sees(targets)
+    plans = [
+        _pinned(targets, release, versions[0])
+        for release in releases()
+        if release.serves(targets) and (any_rocm or release == usual)
+        for versions in release.versions
+    ]
+    plans.sort(key=lambda plan: version_numbers(plan.pins["torch"])[:3], reverse=True)
+    return sorted(plans, key=lambda plan: plan.release != usual)
 
 
 def installed_hip() -> str | None:

@@ -3,7 +3,9 @@ FROM {{ base }}
 ENV PATH=/opt/venv/bin:$PATH
 {% if install_torch %}
 RUN ["python3", "-m", "venv", "/opt/venv"]
-RUN {{ install_torch }}
+{% for command in install_torch %}
+RUN {{ command }}
+{% endfor %}
 {% endif %}
 WORKDIR /workspace
 {% if needs_project %}

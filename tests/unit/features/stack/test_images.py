@@ -52,7 +52,12 @@ def test_a_card_that_amds_image_does_not_serve_gets_its_own_torch():
     assert "FROM rocm/pytorch:rocm7.14_" in planned("").texts["Dockerfile"]
     dockerfile = planned("", Machine(("gfx906",))).texts["Dockerfile"]
     assert "rocm/pytorch" not in dockerfile
-    assert '"torch==2.9.1+rocm6.3"' in dockerfile
+    assert dockerfile.index('"torch==2.9.1+rocm6.3"') < dockerfile.index('"triton==3.9.0"')
+
+
+def test_the_image_has_a_torch_that_the_project_accepts_or_says_that_none_is():
+    assert '"torch==2.9.1+rocm6.4"' in planned("torch<2.10").texts["Dockerfile"]
+    assert "no ROCm torch fits" in planned("torch==1.13").notes[0]
 
 
 def test_the_project_is_copied_before_pip_runs_only_if_pip_needs_it():

@@ -11,7 +11,7 @@ from pip._internal.req.constructors import install_req_from_parsed_requirement
 from pip._internal.req.req_file import parse_requirements
 
 from buildkit.errors import InputError
-from buildkit.features.stack import constraints, hold_torch, requirements
+from buildkit.features.stack import hold_torch, requirements
 from tests.support.sources import write_tree
 
 GOES = [
@@ -90,6 +90,10 @@ def as_pip_reads(path):
 def filtered(contents, **options):
     write_tree(Path.cwd(), contents)
     return requirements.rewrite(Path(next(iter(contents))), **options)
+
+
+def holding(pins):
+    return lambda asked: requirements.Held(pins)
 
 
 requirement = st.builds(spell, st.sampled_from(SPELLINGS), st.sampled_from(GOES + STAYS))
@@ -189,7 +193,7 @@ def test_constraints_stay_named_unless_they_would_bring_another_torch():
 def test_written_constraints_hold_the_torch_for_a_card_and_the_users_own():
     contents = {"r.txt": "-c c.txt\na\n", "c.txt": "a<2\n"}
     pins = hold_torch.lines({"torch": "2.9.1+rocm6.3"}, ["torch", "torchvision"], ["triton"])
-    filtered(contents, out=Path("new/r.txt"), constraints=Path("new/c.txt"), pins=pins)
+    filtered(contents, out=Path("new/r.txt"), constraints=Path("new/c.txt"), hold=holding(pins))
     assert [(each[1], each[-1]) for each in as_pip_reads("new/r.txt")] == [
         ("a", False),
         ("torch==2.9.1+rocm6.3", True),
@@ -198,10 +202,29 @@ def test_written_constraints_hold_the_torch_for_a_card_and_the_users_own():
     ]
 
 
-def test_constraints_for_a_torch_that_is_not_installed_yet(monkeypatch):
-    monkeypatch.setattr("buildkit.gpu.detect._run_rocminfo", lambda: "")
-    monkeypatch.setattr("buildkit.features.stack.torch_plan.installed_hip", lambda: None)
-    assert "torch==2.9.1+rocm6.3" in constraints.wanted(None, ["mi50"], None)
+@pytest.mark.parametrize(
+    ("line", "label"),
+    [
+        ("torch_scatter==2.1.2+pt24cu124", "cu124"),
+        ("https://example.invalid/some_ops-2.7%2Bcu12torch2.6-py3-none-any.whl", "cu12"),
+        ("ops @ https://example.invalid/v0.3-CU124/ops-0.3-py3-none-any.whl", "CU124"),
+        ("jax[cuda12]", "cuda12"),
+        ("-f https://example.invalid/whl/torch-2.4.0+cu124.html", "cu124"),
+        ("docu123==1.0+rocm6.3  # not cu124", None),
+        ("torch==2.4.0+cu124", None),
+    ],
+)
+def test_what_stays_and_is_labelled_for_cuda_gets_a_warning(line, label):
+    notes = filtered({"r.txt": line}).notes
+    assert [f"its {label} marks a build for CUDA" in note for note in notes] == [True] * bool(label)
+
+
+def test_another_file_at_out_is_kept_and_our_own_is_replaced():
+    write_tree(Path.cwd(), {"notes.txt": "mine"})
+    for content in ("a\n", "b\n"):
+        filtered({"r.txt": content}, out=Path("notes.txt"))
+    found = {path.name: path.read_text() for path in Path.cwd().glob("notes*")}
+    assert found == {"notes.txt": "b\n", "notes.txt.backup": "mine"}
 
 
 @pytest.mark.parametrize(
@@ -225,6 +248,8 @@ def test_refusals_leave_the_file_alone(content, options, cause):
 def test_only_constraints_that_buildkit_wrote_are_replaced():
     pins = hold_torch.lines({"torch": "2.9.1+rocm6.3"}, ["torch"], [])
     for _ in range(2):
-        filtered({"r.txt": "a"}, constraints=Path("ours.txt"), pins=pins)
+        filtered({"r.txt": "a"}, constraints=Path("ours.txt"), hold=holding(pins))
     with pytest.raises(InputError, match="your own constraints"):
-        filtered({"r.txt": "a", "mine.txt": "a<2"}, constraints=Path("mine.txt"), pins=pins)
+        filtered(
+            {"r.txt": "a", "mine.txt": "a<2"}, constraints=Path("mine.txt"), hold=holding(pins)
+        )
