@@ -5,6 +5,18 @@ include_guard(GLOBAL)
 if(EXISTS "${CMAKE_SOURCE_DIR}/csrc/compat.cuh")
   file(STRINGS "${CMAKE_SOURCE_DIR}/csrc/compat.cuh" buildkit_patched REGEX BNB_INT8_THROUGH_HIPBLAS)
 endif()
+if(EXISTS "${CMAKE_SOURCE_DIR}/csrc/ops.hip")
+  # Trees before 0.50 can do without hipBLASLt, but include its header for a handle and for bf16.
+  set(buildkit_patched TRUE)
+  file(WRITE "${CMAKE_BINARY_DIR}/buildkit/hipblaslt/hipblaslt.h" [[
+    #pragma once
+    #include <hip/hip_bfloat16.h>
+    #include <hipblas/hipblas.h>
+    using hipblasLtHandle_t = hipblasHandle_t;
+    #define hipblasLtCreate hipblasCreate
+  ]])
+  include_directories(BEFORE "${CMAKE_BINARY_DIR}/buildkit")
+endif()
 if(buildkit_patched)
   add_compile_definitions(NO_HIPBLASLT)
   # Upstream asks for hipBLASLt whatever that says. It finds an empty one.
