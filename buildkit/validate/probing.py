@@ -1,13 +1,18 @@
 """Running checks inside the user's Python, which is read and never changed."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from buildkit.errors import DownloadError
 from buildkit.support import files, home, pip, process, progress
+from buildkit.toolchain.model import LOADER, Rocm
 from buildkit.torch.environment import DESCRIBE, Environment, described, read_environment
 from buildkit.torch.fit import nearest_environment
+from buildkit.validate import heat
 from buildkit.validate.model import Check, Subject, failed_run, skipped
 
 HARNESS = Path(__file__).with_name("data") / "harness.py"
@@ -45,23 +50,62 @@ def probe(
     names: Sequence[str],
     requirements: Sequence[str] = (),
     target: str = "",
+    **more: object,
 ) -> Iterator[Check]:
-    """Run some of a script's checks in one process, with `requirements` ahead of its packages."""
+    """Run some of a script's checks in one process, with `requirements` ahead of its packages.
+
+    `more` is added to the order that the checks are given.
+    """
     runner = subject.runner
     try:
         lent = [_fetched(requirement, environment) for requirement in requirements]
     except DownloadError as error:
         yield from (skipped(name, error.cause) for name in names)
         return
+    order = {"folders": [str(runner.place(folder)) for folder in lent], "target": target, **more}
+    yield from _run(subject, [environment.python], script, names, order)
+
+
+def probe_without_torch(
+    subject: Subject, rocm: Rocm, script: Path, names: Sequence[str], **more: object
+) -> Iterator[Check]:
+    """The same in buildkit's own Python, which has NumPy, and is given `rocm`'s libraries."""
+    return _run(subject, python_with(rocm), script, names, {"folders": [], **more})
+
+
+def python_with(rocm: Rocm) -> list[str]:
+    """The command for buildkit's own Python, such that it finds and can load these libraries."""
+    folders = os.pathsep.join(map(str, filter(None, [rocm.glibc, *rocm.library_dirs])))
+    if not rocm.glibc:
+        return ["env", f"LD_LIBRARY_PATH={folders}", sys.executable]
+    # Python finds its virtual environment by the link, and its libraries by the file.
+    python = ["--argv0", sys.executable, str(Path(sys.executable).resolve())]
+    return [str(rocm.glibc / LOADER), "--library-path", folders, *python]
+
+
+def _run(
+    subject: Subject,
+    python: process.Command,
+    script: Path,
+    names: Sequence[str],
+    details: Mapping[str, object],
+) -> Iterator[Check]:
+    runner = subject.runner
     order = {
         "wheel": str(runner.place(wheel_of(subject))),
-        "folders": [str(runner.place(folder)) for folder in lent],
         "checks": names,
-        "target": target,
+        # What one check has compiled, a later one need not.
+        "cache": None if runner.destination else str(home.folder("build-environments") / "kernels"),
+        **details,
     }
-    command: process.Command = [environment.python, "-B", runner.place(script), json.dumps(order)]
+    modules = sorted(set(script.parent.glob("*.py")) - {script})  # which it may import
+    command: process.Command = [*python, "-B", runner.place(script, *modules), json.dumps(order)]
     env = {"PATH": _PATH, "PYTHONPATH": str(runner.place(HARNESS).parent), **subject.only_its_gpus}
-    result = runner.run(command, env=env, timeout=_TIMEOUT)
+    try:
+        result, _ = heat.watched(subject, partial(runner.run, command, env=env, timeout=_TIMEOUT))
+    except heat.TooHotError as error:
+        yield from (skipped(name, f"{error.cause} {error.next_step}") for name in names)
+        return
     lines = [line.partition(_MARK)[2] for line in result.stdout.splitlines()]
     checks = [Check(**json.loads(line)) for line in lines if line]
     yield from checks

@@ -1,5 +1,6 @@
 """bitsandbytes for one torch's ROCm, with no need of hipBLASLt."""
 
+from functools import partial
 from pathlib import Path
 
 from buildkit.errors import InputError
@@ -11,11 +12,13 @@ from buildkit.steps.cmake import CMakeBuild
 from buildkit.steps.overlay import Overlay
 from buildkit.steps.pep517 import Pep517Build
 from buildkit.steps.placed import Renamed, Written
+from buildkit.steps.survey import survey
 from buildkit.steps.wheel import Wheel, licences_of
-from buildkit.toolchain.model import Toolchain
+from buildkit.toolchain.model import HIPSPARSE, Library, Toolchain
 from buildkit.torch.fit import find_fit, rocm_torch_needed, short, toolchain_for
 
 from . import checks as checks
+from . import installed
 
 UPSTREAM = Upstream(
     git_url="https://github.com/bitsandbytes-foundation/bitsandbytes", default_ref="0.50.2"
@@ -29,7 +32,7 @@ def plan(context: Context) -> Plan:
     fit = find_fit(context.options)
     if fit.named and not fit.hip:
         raise rocm_torch_needed(fit, "Without --torch-rocm, bitsandbytes")
-    toolchain = toolchain_for(fit, context.toolchain)
+    toolchain = toolchain_for(fit, partial(context.toolchain, libraries=_more_of_rocm(context)))
     hip = fit.hip or short(toolchain.hip_version)
     rocm = fit.rocm or hip
     guess = f"No ROCm torch was found, so this is for one with HIP {hip}. --python names one."
@@ -57,6 +60,12 @@ def plan(context: Context) -> Plan:
     known = context.knowing({"torch-hip": hip})
     artifact = known.artifact(toolchain, [packed, licences], options=("torch-hip",))
     return context.plan(toolchain, artifact, [packed], notes)
+
+
+def _more_of_rocm(context: Context) -> list[Library]:
+    """Upstream's trees until 0.49 and AMD's fork, which have ops.hip, use hipSPARSE."""
+    is_old = context.source.has("csrc/ops.hip")
+    return [HIPSPARSE] if is_old and "hipsparse" in survey(context.tree()).words else []
 
 
 def _library(context: Context, tree: Component, toolchain: Toolchain) -> CMakeBuild:
@@ -107,6 +116,8 @@ RECIPE = Recipe(
     summary="bitsandbytes' 4-bit and 8-bit layers, for your torch",
     upstream=UPSTREAM,
     plan=plan,
-    checks=(checks.files, checks.running),
+    checks=(checks.files, checks.running, checks.other_gpus),
     options=TORCH_OPTIONS,
+    emulated=(checks.emulated,),
+    diagnose=installed.diagnose,
 )

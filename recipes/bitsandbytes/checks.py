@@ -6,17 +6,24 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from buildkit.gpu import targets as gpu_targets
+from buildkit.support import progress
 from buildkit.toolchain.model import version_numbers
 from buildkit.torch.fit import short
 from buildkit.validate import probing, static
+from buildkit.validate.emulation import Emulation
 from buildkit.validate.model import Check, Subject, failed, passed, skipped
 
+from . import installed
+
 _SCRIPT = Path(__file__).with_name("data") / "probe.py"
+_KERNELS = _SCRIPT.with_name("kernels.py")
 _BINDING_MODULES = ("cextension.py", "functional.py", "backends/cuda/*.py", "backends/cpu/*.py")
 # Only a build for AVX-512 has these, and the Python side asks before it calls one.
 _OPTIONAL = re.compile(r"has_avx512\w*|gemv_4bit_inference_cpu_\w+")
 _WITHOUT_HIPBLASLT = {"gfx803", "gfx900", "gfx906", "gfx908"}
-_ON_GPU = ("nf4", "int8", "qlora")
+_ON_GPU = ("nf4", "product", "int8", "qlora")
+_EMULATED = ("nf4", "product", "int8", "optimiser")
 
 
 def library_path(version: str) -> str:
@@ -111,3 +118,18 @@ def running(subject: Subject) -> Iterator[Check]:
             yield from probing.probe(subject, environment, script, _ON_GPU, lent, arch)
         else:
             yield skipped("gpu", f"Nothing ran on {arch}, since the library was not loaded.")
+
+
+def other_gpus(subject: Subject) -> Iterator[Check]:
+    """The other checks hide the GPUs that the wheel is not for. The user's programs will not."""
+    gpus, ours = subject.runner.host().gpus, set(map(gpu_targets.base, subject.manifest.targets))
+    if misfit := installed.beside_another_gpu(gpus, {gpu.arch for gpu in gpus} - ours):
+        progress.warn(f"{misfit.cause} {misfit.fix}")
+        yield skipped("other-gpus", f"{misfit.cause} The checks hide that GPU. {misfit.fix}")
+
+
+def emulated(subject: Subject, emulation: Emulation) -> Iterator[Check]:
+    library = library_path(subject.manifest.options["torch-hip"])
+    return probing.probe_without_torch(
+        subject, emulation.rocm, _KERNELS, _EMULATED, library=library, brief=emulation.brief
+    )

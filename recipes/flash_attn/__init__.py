@@ -6,11 +6,12 @@ from buildkit.errors import InputError
 from buildkit.plan import Component, Plan
 from buildkit.recipe import TORCH_OPTIONS, Context, Option, Recipe
 from buildkit.sources import patches
-from buildkit.sources.model import Upstream
+from buildkit.sources.model import Source, Upstream
 from buildkit.steps.pep517 import Pep517Build, Python
 from buildkit.steps.torch_extension import TorchExtension
 from buildkit.steps.tree import PatchedTree
 from buildkit.steps.wheel import Wheel
+from buildkit.torch import triton as tritons
 from buildkit.torch.fit import Fit, find_fit, rocm_torch_needed, short, toolchain_for
 
 from . import checks as checks
@@ -57,6 +58,7 @@ def plan(context: Context) -> Plan:
 
 
 def _triton(context: Context, fit: Fit) -> Plan:
+    _refuse_without_triton_back_end(context.source)
     ours = patches.builtin("flash-attn", context.source.version, context.targets, label="triton")
     tree = Component("source", PatchedTree(context.source, (*ours, *context.user_patches)))
     built = Component(
@@ -74,10 +76,21 @@ def _triton(context: Context, fit: Fit) -> Plan:
     notes = list(fit.notes)
     if not facts["triton"]:
         notes.append(
-            f"No Triton was found, so any checks use {checks.GOOD_TRITON}. --triton names another."
+            f"No Triton was found, so any checks use {tritons.GOOD}. --triton names another."
         )
     artifact = context.knowing(facts).artifact(None, [wheel], options=facts)
     return context.plan(None, artifact, [wheel], notes)
+
+
+def _refuse_without_triton_back_end(source: Source) -> None:
+    """Later trees have theirs in aiter, whose set-up compiles much else and replaces Triton."""
+    if source.digest in UPSTREAM.pins.values() or source.has("flash_attn/flash_attn_triton_amd"):
+        return
+    raise InputError(
+        f"{source.origin} has no Triton back end for AMD cards (flash_attn/flash_attn_triton_amd). "
+        "On the main branch it has moved into aiter, which would replace your Triton.",
+        f"Leave out --ref and --source to build {UPSTREAM.default_ref}, the newest known to work.",
+    )
 
 
 def _composable_kernel(context: Context, fit: Fit) -> Plan:
@@ -117,4 +130,6 @@ RECIPE = Recipe(
     plan=plan,
     checks=(checks.files, checks.running),
     options=OPTIONS,
+    emulated=(checks.emulated,),
+    diagnose=checks.installed,
 )

@@ -6,15 +6,18 @@ from pathlib import Path
 
 from buildkit.gpu import targets
 from buildkit.toolchain.model import version_numbers
+from buildkit.torch import triton as tritons
 from buildkit.torch.environment import Environment
+from buildkit.torch.installation import Installation, Misfit
 from buildkit.validate import probing, static
+from buildkit.validate.emulation import Emulation
 from buildkit.validate.model import Check, Subject, failed, skipped
 
-GOOD_TRITON = "3.9.0"
-"""It compiles the kernels for gfx906 and gfx908."""
-
 _SCRIPT = Path(__file__).with_name("data") / "probe.py"
-_KNOWN_TO_FAIL = {("gfx906", (3, 5))}
+_ADVICE = (
+    f"Triton {tritons.GOOD} works for gfx906 and gfx908: "
+    f"`pip {' '.join(tritons.INSTALL)}` leaves torch as it is."
+)
 
 
 def files(subject: Subject) -> Iterator[Check]:
@@ -30,22 +33,15 @@ def files(subject: Subject) -> Iterator[Check]:
 
 def running(subject: Subject) -> Iterator[Check]:
     environment = probing.environment_of(subject)
-    triton = (
-        subject.options.get("triton")
-        or (environment and environment.triton)
-        or subject.manifest.options.get("triton")
-        or GOOD_TRITON
-    )
+    triton = _triton(subject, environment)
     if not environment:
         yield skipped("import", probing.NO_TORCH)
         yield from _known_failures(subject, triton)
         return
-    lent = probing.lacking(environment, "einops", "numpy")
+    lent = _lent(subject, environment)
     if subject.manifest.options["backend"] == "ck":
         yield from probing.probe(subject, environment, _SCRIPT, ["import"], lent)
     else:
-        if triton != environment.triton:
-            lent.append(f"triton=={triton}")
         yield from _without_gpu(subject, environment, triton, lent)
     for arch in sorted({gpu.arch for gpu in subject.gpus}):
         if any(requirement.startswith("triton") for requirement in lent):
@@ -54,15 +50,59 @@ def running(subject: Subject) -> Iterator[Check]:
             yield from probing.probe(subject, environment, _SCRIPT, ["attention"], lent, arch)
 
 
+def emulated(subject: Subject, emulation: Emulation) -> Iterator[Check]:
+    """Only Triton's back end is built for the cards that can be emulated."""
+    environment = probing.environment_of(subject)
+    if not environment:
+        yield skipped("kernels", probing.NO_TORCH)
+        return
+    (check,) = probing.probe(
+        subject,
+        environment,
+        _SCRIPT,
+        ["kernels"],
+        _lent(subject, environment),
+        _described(emulation.target),
+        brief=emulation.brief,
+        python_with_hip=probing.python_with(emulation.rocm),
+    )
+    yield _with_advice(check, emulation.target, _triton(subject, environment))
+
+
+def installed(found: Installation) -> Iterator[Misfit]:
+    triton = found.environment.triton
+    if triton and (refused := [each for each in found.targets if tritons.fails(triton, each)]):
+        cause = f"Triton {triton} cannot compile flash-attention for {', '.join(refused)}."
+        yield Misfit("triton-lacks-target", cause, _ADVICE)
+
+
+def _triton(subject: Subject, environment: Environment | None) -> str:
+    return (
+        subject.options.get("triton")
+        or (environment and environment.triton)
+        or subject.manifest.options.get("triton")
+        or tritons.GOOD
+    )
+
+
+def _lent(subject: Subject, environment: Environment) -> list[str]:
+    lent, triton = probing.lacking(environment, "einops", "numpy"), _triton(subject, environment)
+    if subject.manifest.options["backend"] == "triton" and triton != environment.triton:
+        lent.append(f"triton=={triton}")
+    return lent
+
+
+def _described(arch: str) -> str:
+    card = targets.info(arch)
+    return f"{arch}:{card.wave_size}:{card.shared_memory}"
+
+
 def _without_gpu(
     subject: Subject, environment: Environment, triton: str, lent: list[str]
 ) -> Iterator[Check]:
     # Older interpreters turn an array into a number in a way that NumPy 2.4 refuses.
-    numpy = environment.packages.get("numpy", "2.4")
-    clash = version_numbers(triton) < version_numbers(GOOD_TRITON) and version_numbers(numpy) >= (
-        2,
-        4,
-    )
+    numpy = version_numbers(environment.packages.get("numpy", "2.4"))
+    clash = _is_older(triton) and numpy >= (2, 4)
     for_interpreter = [*(["numpy<2.4"] if clash else []), *lent]
     imported, *rest = probing.probe(
         subject, environment, _SCRIPT, ["import", "interpreter"], for_interpreter
@@ -73,28 +113,25 @@ def _without_gpu(
         return
     yield from rest
     for arch in sorted({targets.base(target) for target in subject.manifest.targets}):
-        card = targets.info(arch)
-        described = f"{arch}:{card.wave_size}:{card.shared_memory}"
         names = ["compile", "shared-memory"]
-        for check in probing.probe(subject, environment, _SCRIPT, names, lent, described):
+        for check in probing.probe(subject, environment, _SCRIPT, names, lent, _described(arch)):
             yield _with_advice(check, arch, triton)
 
 
 def _known_failures(subject: Subject, triton: str) -> Iterator[Check]:
     """For when the compile cannot be tried."""
     for arch in sorted({targets.base(target) for target in subject.manifest.targets}):
-        if (arch, version_numbers(triton)[:2]) in _KNOWN_TO_FAIL:
+        if tritons.fails(triton, arch):
             yield _with_advice(
                 failed("compile", "Not tried here, but known to fail."), arch, triton
             )
 
 
 def _with_advice(check: Check, arch: str, triton: str) -> Check:
-    if check.status != "failed" or version_numbers(triton) >= version_numbers(GOOD_TRITON):
+    if check.status != "failed" or not _is_older(triton):
         return check
-    return failed(
-        check.name,
-        f"With Triton {triton} for {arch}: {check.detail}\n"
-        f"Triton {GOOD_TRITON} works for gfx906 and gfx908: "
-        f"`pip install --no-deps triton=={GOOD_TRITON}` leaves torch as it is.",
-    )
+    return failed(check.name, f"With Triton {triton} for {arch}: {check.detail}\n{_ADVICE}")
+
+
+def _is_older(triton: str) -> bool:
+    return version_numbers(triton) < version_numbers(tritons.GOOD)

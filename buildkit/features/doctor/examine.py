@@ -67,14 +67,12 @@ def examine(seen: Snapshot, python: Path | None = None) -> Examination:
                 "--python examines only this machine, so it cannot go with --on.",
                 "Install buildkit beside that Python, and run `buildkit doctor --python` there.",
             )
-        from buildkit.features.doctor.checks.python import check
+        from buildkit.features.doctor.checks.python import check, versions
         from buildkit.torch.environment import read_environment
 
         environment = read_environment(python)
-        facts["python"] = environment.python_version
-        for name in ("torch", "triton", "bitsandbytes"):
-            facts[name] = getattr(environment, name, environment.packages.get(name)) or "none"
-        findings += check(environment, machine.targets, os.environ)
+        facts |= versions(environment)
+        findings += check(environment, machine.targets, os.environ, machine.visible)
     findings.sort(key=lambda finding: get_args(Severity).index(finding.severity))
     return Examination(facts, findings)
 

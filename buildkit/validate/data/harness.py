@@ -21,7 +21,7 @@ def read_order():
     return json.loads(sys.argv[1])
 
 
-def main(checks, on_gpu):
+def main(checks, on_gpu=(), needs_torch=True):
     """Each check takes the order and returns what it found. Those in `on_gpu` prove a GPU run."""
     order = read_order()
     with tempfile.TemporaryDirectory() as scratch:
@@ -29,17 +29,18 @@ def main(checks, on_gpu):
         with zipfile.ZipFile(order["wheel"]) as wheel:
             wheel.extractall(site)
         sys.path[:0] = [str(site), *order["folders"]]
-        os.environ["TRITON_CACHE_DIR"] = os.environ["TRITON_HOME"] = scratch
+        os.environ["TRITON_CACHE_DIR"] = os.environ["TRITON_HOME"] = order["cache"] or scratch
         for name in order["checks"]:
-            status, detail = _outcome(checks[name], order)
+            status, detail = _outcome(checks[name], order, needs_torch)
             proof = status == "passed" and name in on_gpu
             check = {"name": name, "status": status, "detail": detail, "on_gpu": proof}
             print(f"@check {json.dumps(check)}", flush=True)
 
 
-def _outcome(check, order):
+def _outcome(check, order, needs_torch):
     try:
-        import torch.nn  # noqa: F401
+        if needs_torch:
+            import torch.nn  # noqa: F401
     except Exception as error:
         return "skipped", f"torch does not import in {sys.executable}: {error}"
     try:

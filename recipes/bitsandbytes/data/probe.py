@@ -1,11 +1,16 @@
 """The checks of bitsandbytes that need its Python side."""
 
+import contextlib
 import ctypes
 import re
 from pathlib import Path
 
 import harness
 from harness import NotHereError, WrongError
+
+# By the name that ends the library's functions: torch's name, the error allowed as a share of the
+# largest value, and the most rows for which gfx9 multiplies in a 4-bit kernel.
+KINDS = {"fp16": ("float16", 4e-3, 4), "bf16": ("bfloat16", 3e-2, 4), "fp32": ("float32", 1e-4, 2)}
 
 
 def imports(order):
@@ -41,15 +46,41 @@ def nf4(device):
     import torch
     from bitsandbytes import functional
 
-    weights = _normal(256, 512).to(device, torch.float16)
-    packed, state = functional.quantize_4bit(weights, quant_type="nf4")
-    back = functional.dequantize_4bit(packed, state).float().cpu()
-    weights = weights.float().cpu()
-    error = float((back - weights).norm() / weights.norm())
-    # Sixteen levels leave about 9% of a normal distribution. Much less means no rounding at all.
-    if not 0.05 < error < 0.11:
-        raise WrongError(f"An NF4 round trip is off by {error:.1%}, where 9% is right.")
-    return f"An NF4 round trip is off by {error:.1%}"
+    for name, _, _ in KINDS.values():
+        weights = _normal(256, 512).to(device, getattr(torch, name))
+        packed, state = functional.quantize_4bit(weights, quant_type="nf4")
+        back = functional.dequantize_4bit(packed, state).float().cpu()
+        weights = weights.float().cpu()
+        error = float((back - weights).norm() / weights.norm())
+        # Sixteen levels leave about 9% of a normal distribution. Much less means no rounding.
+        if not 0.05 < error < 0.11:
+            raise WrongError(f"An NF4 round trip in {name} is off by {error:.1%}: 9% is right.")
+    return f"NF4 round trips in {', '.join(KINDS)} are off by {error:.0%}, as 4 bits must be,"
+
+
+def product(device):
+    """Generating a token multiplies a few rows in a kernel of its own. Training never does."""
+    import bitsandbytes
+    import torch
+    from bitsandbytes import functional
+
+    for kind, (name, tolerance, most) in KINDS.items():
+        values = _normal(24 + most, 2176).to(device, getattr(torch, name))
+        packed, state = functional.quantize_4bit(
+            values[:24], quant_type="nf4", compress_statistics=True
+        )
+        weights = functional.dequantize_4bit(packed, state).cpu().double()
+        for count in range(1, most + 1):
+            rows = values[-count:]
+            with _results_of(f"cgemm_4bit_{kind}", f"cgemm_4bit_inference_naive_{kind}") as calls:
+                found = bitsandbytes.matmul_4bit(rows, packed.t(), state).cpu()
+            if count == 1 and not calls:
+                raise WrongError(f"The 4-bit kernel was not used for one row of {name}.")
+            right = rows.cpu().double() @ weights.T
+            error = float((found - right).abs().max() / right.abs().max())
+            if not error < tolerance:
+                raise WrongError(f"The 4-bit product of {count}x2176 {name} is off by {error:.0e}.")
+    return f"The 4-bit products that generate tokens are right in {', '.join(KINDS)}"
 
 
 def int8(device):
@@ -64,10 +95,15 @@ def int8(device):
             torch.randint(low, 128, (rows, inputs), dtype=torch.int8, generator=generator)
             for rows in (tokens, outputs)
         )
-        product = functional.int8_linear_matmul(a.to(device), b.to(device))
-        if not torch.equal(product.cpu().long(), a.long() @ b.long().T):
+        what = f"int8 product of {tokens}x{inputs} and {inputs}x{outputs}"
+        with _results_of("cigemmlt_32") as statuses:
+            found = functional.int8_linear_matmul(a.to(device), b.to(device))
+        if not torch.equal(found.cpu().long(), a.long() @ b.long().T):
+            raise WrongError(f"The {what} is wrong.")
+        if inputs % 4 == 0 and statuses != [0]:  # the library is not asked for other sizes
             raise WrongError(
-                f"The int8 product of {tokens}x{inputs} and {inputs}x{outputs} is wrong."
+                f"The library did not make the {what}, and torch's slow one stood in. "
+                "This torch's rocBLAS may lack the card: `buildkit doctor --python` tells."
             )
     return f"{len(cases)} int8 products are exact"
 
@@ -105,6 +141,27 @@ def qlora(device):
     return found
 
 
+@contextlib.contextmanager
+def _results_of(*functions):
+    """What these functions of the library return meanwhile: a right answer may be torch's."""
+    from bitsandbytes.cextension import lib
+
+    results, real = [], {name: getattr(lib, name) for name in functions}
+
+    def watched(function):
+        def call(*arguments):
+            results.append(function(*arguments))
+            return results[-1]
+
+        return call
+
+    vars(lib).update({name: watched(function) for name, function in real.items()})
+    try:
+        yield results
+    finally:
+        vars(lib).update(real)
+
+
 def _normal(*shape):
     import torch
 
@@ -124,5 +181,5 @@ def _on_gpu(check):
 
 
 if __name__ == "__main__":
-    on_gpu = {check.__name__: _on_gpu(check) for check in (nf4, int8, qlora)}
+    on_gpu = {check.__name__: _on_gpu(check) for check in (nf4, product, int8, qlora)}
     harness.main({"import": imports, "load": loads, **on_gpu}, on_gpu)

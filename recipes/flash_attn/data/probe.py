@@ -2,16 +2,18 @@
 
 import os
 import sys
-from types import SimpleNamespace
 
 import harness
+import launching
 from harness import NotHereError, WrongError
 
-# Head size and masking. The two kinds of mask have different backward kernels.
-CASES = ((128, True), (64, False))
+# Head size, masking and type. The two kinds of mask have different backward kernels.
+CASES = ((128, True, "float16"), (64, False, "float16"))
+WITH_BFLOAT16 = (*CASES, (64, True, "bfloat16"))  # which the interpreter lacks
 # More than one block of every kernel, and not a whole number of them. Two heads share a key.
 LENGTH, HEADS, KEY_HEADS = 150, 2, 1
-TOLERANCE = 5e-3  # of the largest value; float16 resolves 1e-3
+# Of the largest value. float16 resolves 1e-3, and bfloat16 8e-3.
+TOLERANCE = {"float16": 5e-3, "bfloat16": 2e-2}
 
 compiled = []
 
@@ -26,38 +28,37 @@ def imports(order):
 
 
 def interpreter(order):
-    error = _compare(_beneath_the_operators, "cpu")
+    error = _compare(_beneath_the_operators, "cpu", CASES)
     return (
         f"In Triton's interpreter, on the CPU, outputs and gradients match torch's to {error:.0e}."
     )
 
 
 def attention(order):
-    error = _compare(_as_users_do, harness.gpu(order["target"]))
+    error = _compare(_as_users_do, harness.gpu(order["target"]), WITH_BFLOAT16)
     return f"On {order['target']}, outputs and gradients match torch's to {error:.0e}."
+
+
+def emulated(order):
+    import hip
+    import triton
+
+    arch, wave_size, _ = order["target"].split(":")
+    kernels = launching.intercept(arch, int(wave_size), hip.Card(order["python_with_hip"]))
+    error = _compare(_beneath_the_operators, "cpu", CASES[:1] if order["brief"] else WITH_BFLOAT16)
+    return (
+        f"The {len(kernels)} kernels that Triton {triton.__version__} compiles give outputs and "
+        f"gradients that match torch's to {error:.0e}."
+    )
 
 
 def compiles(order):
     import triton
-    from triton.backends.compiler import GPUTarget
 
     arch, wave_size, _ = order["target"].split(":")
-    target = GPUTarget("hip", arch, int(wave_size))
-    # A driver that only reports the target, and launches that stop after compiling.
-    driver = SimpleNamespace(
-        get_current_target=lambda: target,
-        get_current_device=lambda: 0,
-        get_current_stream=lambda device: 0,
-    )
-    triton.runtime.driver.set_active(driver)
-    launch, kernels = triton.JITFunction.run, []
-
-    def compile_only(self, *arguments, **options):
-        kernels.append(launch(self, *arguments, **{**options, "warmup": True}))
-
-    triton.JITFunction.run = compile_only
-    for head_size, causal in CASES:
-        _beneath_the_operators(*_inputs(head_size, "cpu"), causal)
+    kernels = launching.intercept(arch, int(wave_size))
+    for head_size, causal, kind in CASES:
+        _beneath_the_operators(*_inputs(head_size, kind, "cpu"), causal)
     for direction in ("fwd", "bwd"):
         if not any(direction in kernel.name and kernel.asm["hsaco"] for kernel in kernels):
             raise WrongError(f"No {direction} kernel was compiled.")
@@ -77,13 +78,14 @@ def shared_memory(order):
     return f"The kernels need at most {most:,} of {arch}'s {int(limit):,} bytes."
 
 
-def _inputs(head_size, device):
+def _inputs(head_size, kind, device):
     """Queries, keys, values and the gradient of the output."""
     import torch
 
     generator = torch.Generator().manual_seed(head_size)
     shapes = [(1, LENGTH, heads, head_size) for heads in (HEADS, KEY_HEADS, KEY_HEADS, HEADS)]
-    return [torch.randn(shape, generator=generator).to(device, torch.float16) for shape in shapes]
+    dtype = getattr(torch, kind)
+    return [torch.randn(shape, generator=generator).to(device, dtype) for shape in shapes]
 
 
 def _beneath_the_operators(q, k, v, gradient, causal):
@@ -121,16 +123,16 @@ def _with_gradients(attend, q, k, v, gradient):
     return out.detach(), *torch.autograd.grad(out, leaves, gradient)
 
 
-def _compare(attend, device):
+def _compare(attend, device, cases):
     worst = 0.0
-    for head_size, causal in CASES:
-        inputs = _inputs(head_size, device)
+    for head_size, causal, kind in cases:
+        inputs = _inputs(head_size, kind, device)
         results = zip(attend(*inputs, causal), _reference(*inputs, causal))  # noqa: B905 (3.9)
         for name, (found, right) in zip(("output", "dq", "dk", "dv"), results):  # noqa: B905
             error = float((found.cpu() - right).abs().max() / right.abs().max())
-            if not error < TOLERANCE:
+            if not error < TOLERANCE[kind]:
                 raise WrongError(
-                    f"For head size {head_size}, {name} differs from torch's by {error:.0e}."
+                    f"For {kind} heads of {head_size}, {name} differs from torch's by {error:.0e}."
                 )
             worst = max(worst, error)
     return worst
@@ -145,5 +147,6 @@ if __name__ == "__main__":
         "compile": compiles,
         "shared-memory": shared_memory,
         "attention": attention,
+        "kernels": emulated,
     }
     harness.main(checks, on_gpu={"attention"})

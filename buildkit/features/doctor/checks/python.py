@@ -1,23 +1,35 @@
-"""Whether a Python environment's torch, bitsandbytes and Triton fit the card and each other."""
+"""Whether a Python environment's torch and what is built on it fit the card and each other."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib import metadata
-from pathlib import Path
 
+from buildkit.engine import recipes
 from buildkit.features.doctor import code
 from buildkit.features.doctor.finding import Finding
+from buildkit.gpu.model import Gpu
 from buildkit.toolchain.model import version_numbers
+from buildkit.torch import triton
 from buildkit.torch.environment import Environment
+from buildkit.torch.installation import Diagnosis, Installation
 
 _INSTALL_TORCH = "Install the ROCm torch for this card with `buildkit stack torch --install`."
 _ROCM_TRITONS = ("pytorch-triton-rocm", "triton-rocm")
 _TRITON_PIN = re.compile(r"([\w-]*triton[\w-]*) ?\(?==([\w.+]+)")
-_BNB_WITH_FALLBACK = (0, 50)
+
+
+def versions(python: Environment) -> dict[str, str]:
+    """Of all that `check` looks at."""
+    found = {"python": python.python_version, "torch": python.torch, "triton": python.triton}
+    found |= {name: python.packages.get(name) for name in _diagnoses()}
+    return {name: version or "none" for name, version in found.items()}
 
 
 def check(
-    python: Environment, targets: Sequence[str], variables: Mapping[str, str]
+    python: Environment,
+    targets: Sequence[str],
+    variables: Mapping[str, str],
+    gpus: Sequence[Gpu] = (),
 ) -> Iterator[Finding]:
     if not python.torch:
         yield Finding("torch-missing", f"{python.python} has no torch.", _INSTALL_TORCH, "warning")
@@ -30,10 +42,18 @@ def check(
     elif not python.hip:
         yield Finding("torch-cpu-only", f"torch {python.torch} is a CPU build.", _INSTALL_TORCH)
     else:
-        site = python.library_dirs[0].parents[1]
         yield from _torch_code(python, targets)
-        yield from _bitsandbytes(python, site, targets, variables.get("BNB_ROCM_VERSION"))
-        yield from _triton(python, site)
+        for name, diagnose in _diagnoses().items():
+            if version := python.packages.get(name):
+                found = Installation(version, python, targets, gpus, variables, code.lacking)
+                yield from (Finding(m.id, m.cause, m.fix, m.severity) for m in diagnose(found))
+        if not triton.was_chosen(python.triton, targets):
+            yield from _triton(python, targets)
+
+
+def _diagnoses() -> dict[str, Diagnosis]:
+    loaded = (each.recipe for each in recipes.listing() if each.recipe)
+    return {recipe.name: recipe.diagnose for recipe in loaded if recipe.diagnose}
 
 
 def _torch_code(python: Environment, targets: Sequence[str]) -> Iterator[Finding]:
@@ -53,32 +73,8 @@ def _torch_code(python: Environment, targets: Sequence[str]) -> Iterator[Finding
         )
 
 
-def _bitsandbytes(
-    python: Environment, site: Path, targets: Sequence[str], override: str | None
-) -> Iterator[Finding]:
-    folder, version = site / "bitsandbytes", python.packages.get("bitsandbytes")
-    if not version or not folder.is_dir():
-        return
-    rebuild = f"Build one that fits with `buildkit bitsandbytes --python {python.python}`."
-    major, minor = version_numbers(python.hip or "")[:2]
-    name = f"libbitsandbytes_rocm{override or f'{major}{minor}'}.so"
-    candidates = [folder / name, folder / "libbitsandbytes_hip.so"]
-    if not override and version_numbers(version) >= _BNB_WITH_FALLBACK:
-        candidates += sorted(folder.glob(f"libbitsandbytes_rocm{major}*.so"))
-    if not (library := next((path for path in candidates if path.exists()), None)):
-        present = ", ".join(sorted(path.name for path in folder.glob("libbitsandbytes_rocm*.so")))
-        yield Finding(
-            "bnb-version-mismatch",
-            f"bitsandbytes {version} will look for {name}, but has {present or 'no ROCm library'}.",
-            f"Unset BNB_ROCM_VERSION. {rebuild}" if override else rebuild,
-        )
-    elif lacking := code.lacking(library, targets):
-        cause = f"bitsandbytes {version} has no code for {', '.join(lacking)} in {library.name}."
-        yield Finding("bnb-lacks-target", cause, rebuild)
-
-
-def _triton(python: Environment, site: Path) -> Iterator[Finding]:
-    torches = metadata.distributions(name="torch", path=[str(site)])
+def _triton(python: Environment, targets: Sequence[str]) -> Iterator[Finding]:
+    torches = metadata.distributions(name="torch", path=[str(python.site)])
     pins = (_TRITON_PIN.match(line) for torch in torches for line in torch.requires or ())
     pin = next(filter(None, pins), None)
     for_rocm = [name for name in _ROCM_TRITONS if name in python.packages]
@@ -90,10 +86,8 @@ def _triton(python: Environment, site: Path) -> Iterator[Finding]:
         cause = f"Triton is {python.triton}, but torch {python.torch} needs {pin[1]} {pin[2]}."
     else:
         return
-    yield Finding(
-        "triton-mismatch",
-        cause,
-        f"`pip uninstall {' '.join(['triton', *for_rocm])}`, "
-        "then `buildkit stack torch --install`.",
-        "warning",
-    )
+    names = " ".join(["triton", *for_rocm])
+    fix = f"`pip uninstall {names}`, then `buildkit stack torch --install`."
+    if triton.is_needed(targets):
+        fix = f"`pip {' '.join(triton.INSTALL)}` gives one that also compiles for this card."
+    yield Finding("triton-mismatch", cause, fix, "warning")

@@ -5,11 +5,14 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from dataclasses import replace
 
 import pytest
 
+from buildkit.features.doctor.checks import python as doctor
 from buildkit.features.stack import torch_install
 from buildkit.support import process
+from buildkit.torch.environment import read_environment
 from tests.support import buildkit, buildkit_json
 from tests.support.gpu_hosts import IGPU, MI100, rocminfo_output, write_kfd_nodes
 from tests.support.indexes import make_wheel
@@ -52,11 +55,42 @@ def test_install_replaces_a_cuda_torch_and_constraints_keep_it_away(environment,
 
     (tmp_path / "r.txt").write_text("torch==2.14.0\nmodest\n")
     flags = ["--python", environment, "--constraints", "held.txt", "--out", "rocm.txt"]
-    buildkit("stack", "requirements", tmp_path / "r.txt", *flags)
+    said = buildkit("stack", "requirements", tmp_path / "r.txt", *flags).stderr
+    assert "asks for torch==2.14.0" in said
+    assert "has torch 2.12.0+rocm7.14.0" in said
     assert pip(environment, "install", "-r", "rocm.txt").returncode == 0
     assert "ResolutionImpossible" in pip(environment, "install", "-r", "rocm.txt", "greedy").stderr
     assert installed(environment)["torch"] == "2.12.0+rocm7.14.0"
     assert "modest" in installed(environment)
+
+
+def test_an_mi50_gets_a_triton_that_doctor_and_pip_then_leave_alone(environment, tmp_path):
+    def triton(folder, project, version):
+        with zipfile.ZipFile(make_wheel(folder, project, version), "a") as archive:
+            archive.writestr("triton/__init__.py", f"__version__ = {version!r}\n")
+
+    rocm = tmp_path / "rocm"
+    torch_wheel(rocm, "2.9.1+rocm6.3", "6.3.4", requires=["pytorch-triton-rocm==3.5.1"])
+    make_wheel(rocm, "torchvision", "0.24.1+rocm6.3")
+    make_wheel(rocm, "torchaudio", "2.9.1+rocm6.3")
+    triton(rocm, "pytorch-triton-rocm", "3.5.1")
+    triton(tmp_path / "usual", "triton", "3.9.0")
+    how = ["--arch", "mi50", "--python", environment]
+    said = buildkit("stack", "torch", *how, "--install", "--index-url", as_index(rocm)).stderr
+    assert "uninstall" not in said
+
+    (tmp_path / "r.txt").write_text("torch>=2.8\nmodest\n")
+    flags = ["--constraints", "held.txt", "--out", "rocm.txt"]
+    assert "asks" not in buildkit("stack", "requirements", tmp_path / "r.txt", *how, *flags).stderr
+    flash = make_wheel(tmp_path, "flash-attn", "2.8")
+    assert pip(environment, "install", "-r", "rocm.txt", flash).returncode == 0
+    found = read_environment(environment)
+    assert (found.torch, found.triton) == ("2.9.1+rocm6.3", "3.9.0")
+    assert list(doctor.check(found, ["gfx906"], {})) == []
+
+    undone = list(doctor.check(replace(found, triton="3.5.1"), ["gfx906"], {}))
+    assert [finding.id for finding in undone] == ["triton-lacks-target", "triton-mismatch"]
+    assert all("--force-reinstall triton==3.9.0" in finding.fix for finding in undone)
 
 
 def test_a_nightly_ignores_other_indexes_and_rocm_10_starts_its_sdk(environment, tmp_path):
@@ -137,7 +171,7 @@ def test_the_torch_images_install_line_keeps_the_torch(environment, tmp_path):
     borrowed = tmp_path / "borrowed"
     borrowed.mkdir()
     (borrowed / "pip").symlink_to(f"{sysconfig.get_path('purelib')}/pip")
-    project = write_tree(tmp_path / "project", {"requirements.txt": "torch==2.14.0\nmodest\n"})
+    project = write_tree(tmp_path / "project", {"requirements.txt": "torch==1.13.1\nmodest\n"})
     ours = make_wheel(tmp_path, "flash-attn", "2.8")
     buildkit("stack", "docker", "training", project, "--arch", "gfx908", "--wheel", ours)
 

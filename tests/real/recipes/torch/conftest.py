@@ -1,11 +1,17 @@
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from functools import cache
 
 import pytest
 
+from buildkit.emulator.machine import VirtualMachine
+from buildkit.engine.virtual import runner as virtual_runner
 from buildkit.sources import sdist
-from tests.support import buildkit, buildkit_json
-from tests.support.torch_environments import BITSANDBYTES_SDIST, made_once, venv
+from buildkit.validate.emulation import Emulation
+from tests.support import buildkit, buildkit_json, virtual
+from tests.support.torch_environments import BITSANDBYTES_SDIST, made_once, subject_with, venv
 
 
 @pytest.fixture(scope="session")
@@ -14,11 +20,16 @@ def wheels_home(shared_home, debian_toolchain):
 
     def make(folder):
         folder.mkdir()
-        for name in ("toolchains", "downloads", "memo"):
+        for name in ("toolchains", "downloads", "memo", "ccache"):
             (shared_home / name).mkdir(exist_ok=True)
             (folder / name).symlink_to(shared_home / name)
 
-    return made_once(shared_home / "test-inputs/torch home", make)
+    def stock(entry):
+        shutil.copytree(virtual.library().parents[1], entry)
+
+    folder = made_once(shared_home / "test-inputs/torch home", make)
+    made_once(folder / "store" / virtual.library().parents[1].name, stock)
+    return folder
 
 
 @pytest.fixture(autouse=True)
@@ -38,19 +49,46 @@ def build_without_gpu(home, *arguments):
 
 
 @pytest.fixture(scope="session")
-def bitsandbytes_build(wheels_home, bitsandbytes_source):
-    return build_without_gpu(
-        wheels_home,
-        *("bitsandbytes", "--arch", "gfx906", "--source", bitsandbytes_source),
-        *("--toolchain", "debian", "--torch-rocm", "6.3", "--python", sys.executable),
+def bitsandbytes_for(wheels_home, bitsandbytes_source):
+    return cache(
+        lambda target: build_without_gpu(
+            wheels_home,
+            *("bitsandbytes", "--arch", target, "--source", bitsandbytes_source),
+            *("--toolchain", "debian", "--torch-rocm", "6.3", "--python", sys.executable),
+        )
     )
 
 
 @pytest.fixture(scope="session")
-def flash_build(wheels_home):
-    return build_without_gpu(
-        wheels_home, "flash-attn", "--arch", "gfx908", "--python", sys.executable
+def bitsandbytes_build(bitsandbytes_for):
+    return bitsandbytes_for("gfx906")
+
+
+@pytest.fixture(scope="session")
+def flash_for(wheels_home):
+    python = ("--python", sys.executable)
+    return cache(
+        lambda target: build_without_gpu(wheels_home, "flash-attn", "--arch", target, *python)
     )
+
+
+@pytest.fixture(scope="session")
+def flash_build(flash_for):
+    return flash_for("gfx908")
+
+
+@pytest.fixture
+def emulate(rocm):
+    """Runs the short form of a recipe's emulated checks on a build with altered contents."""
+
+    def run(checker, build, contents):
+        (target,) = build["targets"]
+        runner = virtual_runner(VirtualMachine.of([target]))
+        subject = subject_with(build, contents, python=sys.executable)
+        subject = replace(subject, runner=runner, gpus=runner.host().gpus)
+        return {check.name: check for check in checker(subject, Emulation(target, True, rocm))}
+
+    return run
 
 
 @pytest.fixture

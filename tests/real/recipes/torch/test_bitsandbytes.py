@@ -1,4 +1,4 @@
-import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,13 +10,14 @@ import pytest
 from buildkit_recipes.bitsandbytes import checks as checks
 
 from buildkit.binaries import elf
+from buildkit.engine import planning
 from buildkit.gpu.model import Gpu
+from buildkit.request import Request
 from buildkit.sources import patches
 from buildkit.toolchain.model import LOADER
-from buildkit.validate.probing import HARNESS
-from tests.support import CHECKOUT, buildkit, buildkit_json, torch_environments
+from tests.support import buildkit, buildkit_json, torch_environments
 from tests.support.sources import commit, git, write_tree
-from tests.support.torch_environments import DATA, statuses, subject_with, undo_patch, unpacked
+from tests.support.torch_environments import DATA, statuses, subject_with, unpacked
 
 LIBRARY = "bitsandbytes/libbitsandbytes_rocm63.so"
 SMALL_KERNEL = """
@@ -44,7 +45,6 @@ def compile_library(rocm, tmp_path):
             "-fuse-ld=lld",
             "-O2",
         ]
-        command += ["-D__HIP_PLATFORM_AMD__", "-idirafter", rocm.prefix / "include"]
         command += [f"{name}.c", "-o", name, f"-Wl,-soname,{name}", *flags]
         command += ["-Wl,--version-script=versions"] if version else []
         subprocess.run(command, cwd=folder, env=rocm.environment(), check=True)
@@ -54,35 +54,20 @@ def compile_library(rocm, tmp_path):
 
 
 @pytest.fixture
-def rocm_on_cpu(site, compile_library):
-    """Stand-ins for HIP, rocBLAS and hipBLAS. Only the int8 product does anything."""
+def idle_rocm(site, compile_library):
+    """Stand-ins for the ROCm that a torch brings. They load, and do nothing."""
     wanted = elf.undefined_symbols(site / LIBRARY)
 
     def idle(names):
         return "".join(f"long {name}(void) {{ return 0; }}\n" for name in names)
 
     hip = (name for name in wanted if name.lstrip("_").startswith("hip") and "blas" not in name)
-    batched = compile_library("batched.so", idle(["hipblasGemmStridedBatchedEx"]))
+    hipblas = (name for name in wanted if name.startswith("hipblas"))
     return [
         compile_library("libamdhip64.so.6", idle(hip), version="hip_4.2"),
         compile_library("librocblas.so.4", idle(["rocblas_create_handle"])),
-        compile_library("libhipblas.so.2", (DATA / "rocm_on_cpu.c").read_text(), f"{batched}.c"),
+        compile_library("libhipblas.so.2", idle(hipblas)),
     ]
-
-
-def python_with(site, *arguments, preload=()):
-    env = {
-        "PYTHONPATH": f"{site}:{HARNESS.parent}:{CHECKOUT}/recipes/bitsandbytes/data",
-        "LD_PRELOAD": " ".join(map(str, preload)),
-    }
-    env["TORCHDYNAMO_DISABLE"] = "1"  # or the CPU back end spends minutes in g++
-    command = [sys.executable, "-B", *arguments]
-    return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
-
-
-def int8_products(site, rocm_on_cpu, hipblas):
-    arguments = [DATA / "int8_on_cpu.py", rocm_on_cpu[-1], site / LIBRARY, hipblas]
-    return python_with(site, *arguments, preload=rocm_on_cpu)
 
 
 def test_the_wheel_has_the_cards_kernels_under_the_name_that_torch_asks_for(bitsandbytes_build):
@@ -122,18 +107,32 @@ def test_without_the_first_patch_the_sources_need_hipblaslt(bitsandbytes_source,
     assert b"unknown type name 'hipblasLtHandle_t'" in result.stderr
 
 
-@pytest.mark.parametrize("hipblas", ["works", "refuses"])
-def test_int8_products_are_exact_through_hipblas_or_else_torch(site, rocm_on_cpu, hipblas):
-    result = int8_products(site, rocm_on_cpu, hipblas)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout == "4 int8 products are exact\n"
-    assert ("falling back" in result.stderr) == (hipblas == "refuses")
+def test_0_50_1_compiles_for_gfx906_only_with_the_third_patch(bitsandbytes_source, rocm, tmp_path):
+    folder = shutil.copytree(bitsandbytes_source / "csrc", tmp_path / "tree/csrc")
+    text = (folder / "common.cuh").read_text()
+    earlier = "#if IS_CDNA\n#define BNB_WARP_SIZE 64 // CDNA\n"
+    (folder / "common.cuh").write_text(re.sub(r"// All of gfx9.*\n.*\n.*\n", earlier, text))
+    flags = [
+        "--cuda-device-only",
+        "-fsyntax-only",
+        "-DBUILD_HIP",
+        "-DNO_HIPBLASLT",
+        "-std=c++17",
+        "-I.",
+        "-x",
+        "hip",
+    ]
+    command = [*rocm.hip_command(["gfx906"]), *flags, "kernels.cu"]
 
+    def errors():
+        result = subprocess.run(command, cwd=folder, env=rocm.environment(), capture_output=True)
+        return re.findall("error: .*", result.stderr.decode())
 
-def test_without_the_second_patch_torchs_product_is_rounded(site, rocm_on_cpu):
-    undo_patch("bitsandbytes/0002-exact-int8-fallback.patch", site)
-    result = int8_products(site, rocm_on_cpu, "refuses")
-    assert "The int8 product of 3x4096 and 4096x40 is wrong." in result.stderr
+    first, *others = patches.builtin("bitsandbytes", "0.50.1", ["gfx906"])
+    patches.apply([first], folder.parent)
+    assert "static assertion failed" in errors()[0]
+    patches.apply(others, folder.parent)
+    assert errors() == []
 
 
 def test_upstreams_own_python_side_fits_the_patch_and_the_library(site, shared_home, tmp_path):
@@ -153,31 +152,16 @@ def test_upstreams_own_python_side_fits_the_patch_and_the_library(site, shared_h
     assert check.status == "passed", check.detail
 
 
-def test_the_gpu_checks_hold_on_the_cpu_and_notice_a_broken_kernel(site):
-    program = """
-import bitsandbytes_probe as probe
-from bitsandbytes import functional
-print(probe.nf4("cpu"), probe.qlora("cpu"), sep="\\n")
-right = functional.dequantize_4bit
-functional.dequantize_4bit = lambda *arguments: right(*arguments).roll(1, 1)
-probe.nf4("cpu")
-"""
-    result = python_with(site, "-c", program)
-    assert "off by 9." in result.stdout, result.stderr
-    assert "40 QLoRA steps take the loss from 1." in result.stdout
-    assert "WrongError: An NF4 round trip is off by 14" in result.stderr
-
-
-def test_a_rocm_torch_loads_the_library_but_proves_no_gpu(bitsandbytes_build, site, rocm_on_cpu):
+def test_a_rocm_torch_loads_the_library_but_proves_no_gpu(bitsandbytes_build, site, idle_rocm):
     python = torch_environments.cpu_torch_as_rocm(
-        site.parent / "env", "6.3.42134-a9a80e791", rocm_on_cpu
+        site.parent / "env", "6.3.42134-a9a80e791", idle_rocm
     )
     subject = subject_with(bitsandbytes_build, site, python=str(python))
     subject = replace(subject, gpus=(Gpu("gfx906", "MI50", integrated=False),))
     found = list(checks.running(subject))
     assert [(check.name, check.status) for check in found] == [
         *((name, "passed") for name in ("import", "load")),
-        *((name, "skipped") for name in ("nf4", "int8", "qlora")),
+        *((name, "skipped") for name in ("nf4", "product", "int8", "qlora")),
     ], found
     assert "sees no gfx906" in found[-1].detail
     assert not any(check.on_gpu for check in found)
@@ -188,10 +172,10 @@ def test_a_rocm_torch_loads_the_library_but_proves_no_gpu(bitsandbytes_build, si
     [("7.14.1", False, "asks for libbitsandbytes_rocm714.so"), ("6.3.1", True, "Two copies")],
 )
 def test_a_torch_that_does_not_fit_fails(
-    bitsandbytes_build, site, rocm_on_cpu, hip, second_copy, detail
+    bitsandbytes_build, site, idle_rocm, hip, second_copy, detail
 ):
-    copies = [shutil.copy(rocm_on_cpu[0], site.parent)] if second_copy else []
-    python = torch_environments.cpu_torch_as_rocm(site.parent / "env", hip, rocm_on_cpu + copies)
+    copies = [shutil.copy(idle_rocm[0], site.parent)] if second_copy else []
+    python = torch_environments.cpu_torch_as_rocm(site.parent / "env", hip, idle_rocm + copies)
     _, load = checks.running(subject_with(bitsandbytes_build, site, python=str(python)))
     assert load.status == "failed"
     assert detail in load.detail
@@ -244,6 +228,26 @@ def test_upstreams_cmake_is_used_at_its_tag_and_a_missing_function_fails(
     details = {check["name"]: check["detail"] for check in build["validation"]["checks"]}
     assert details["symbols"].endswith("rocm64.so lacks 1 of the functions bound: cthrice.")
     assert details["code-objects"].startswith("1 kernel")
+
+
+def test_a_tree_laid_out_as_0_49_multiplies_int8_without_hipblaslt(tmp_path):
+    cmake = (DATA / "upstream.cmake").read_text().replace("small.hip", "ops.hip")
+    contents = {
+        "CMakeLists.txt": cmake,
+        "csrc/ops.hip": (DATA / "ops_before_0_50.hip").read_text(),
+        "bitsandbytes/__init__.py": '__version__ = "0.49.2"\n',
+        "bitsandbytes/functional.py": "def product(lib): return lib.cigemmlt_32\n",
+    }
+    tree = write_tree(tmp_path / "old", contents)
+    command = ["bitsandbytes", "--arch", "gfx906", "--source", tree, "--torch-rocm", "6.3"]
+    build = buildkit_json(*command)
+    assert statuses(build)["libraries"] == "passed"
+    emulated = {check["name"]: check["status"] for check in build["validation"]["emulated_checks"]}
+    assert emulated["gfx906/int8"] == "passed"
+
+    write_tree(tree, {"CMakeLists.txt": f"{cmake}find_package(hipsparse REQUIRED)\n"})
+    plan = planning.make_plan(Request("bitsandbytes", ("gfx906",), source=str(tree)))
+    assert plan.toolchain.asked == ("libhipsparse-dev",)
 
 
 def test_a_source_that_is_something_else_is_refused(tmp_path):

@@ -5,9 +5,10 @@ import pytest
 from buildkit_recipes.flash_attn import checks as checks
 
 from buildkit.store import entries
+from buildkit.torch import triton
 from buildkit.torch.environment import read_environment
 from buildkit.validate import probing
-from tests.support import buildkit, buildkit_json
+from tests.support import CHECKOUT, buildkit, buildkit_json
 from tests.support.sources import write_tree
 from tests.support.torch_environments import (
     statuses,
@@ -18,6 +19,7 @@ from tests.support.torch_environments import (
     venv,
 )
 
+PROBE = CHECKOUT / "recipes/flash_attn/data/probe.py"
 KERNELS = "flash_attn/flash_attn_triton_amd"
 
 
@@ -32,8 +34,8 @@ def probe(flash_build, site):
 
     def run(*names, target=""):
         subject, environment = subject_with(flash_build, site), read_environment(sys.executable)
-        lent = ["einops", f"triton=={checks.GOOD_TRITON}"]
-        return list(probing.probe(subject, environment, "flash_attn_probe.py", names, lent, target))
+        lent = ["einops", f"triton=={triton.GOOD}"]
+        return list(probing.probe(subject, environment, PROBE, names, lent, target))
 
     return run
 
@@ -46,6 +48,29 @@ def test_with_a_cpu_torch_the_kernels_compile_and_give_torchs_results(flash_buil
     assert flash_build["validation"]["verdict"] == "not-run-on-gpu"
     assert flash_build["toolchain"] is None
     assert flash_build["source"]["version"] == "2.8.3.post2"
+
+
+@pytest.mark.parametrize("target", ["gfx906", "gfx908"])
+def test_a_build_runs_the_code_objects_on_a_virtual_card(flash_for, target):
+    validation = flash_for(target)["validation"]
+    assert (validation["emulated"], validation["verdict"]) == ("passed", "not-run-on-gpu")
+    (check,) = validation["emulated_checks"]
+    assert check["detail"].startswith("The 4 kernels that Triton 3.9.0 compiles")
+
+
+def test_a_kernel_made_wrong_fails_there(flash_build, site, emulate):
+    path, right = site / KERNELS / "fwd_prefill.py", "acc = acc * alpha[:, None]"
+    path.write_text(path.read_text().replace(right, f"{right} * 1.02"))
+    check = emulate(checks.emulated, flash_build, site)["kernels"]
+    assert (check.status, "output differs from torch's" in check.detail) == ("failed", True)
+
+
+def test_a_tree_whose_back_end_is_in_aiter_is_refused_at_once(tmp_path):
+    tree = {"setup.py": "1 / 0", "flash_attn/__init__.py": "", "third_party/aiter/setup.py": ""}
+    source = ["--source", write_tree(tmp_path / "main", tree)]
+    refusal = buildkit("flash-attn", "--arch", "gfx906", *source, "--dry-run", status=2).stderr
+    assert "aiter" in refusal
+    assert "2.8.3.post2" in refusal
 
 
 def test_it_installs_from_the_index_and_brings_no_torch(flash_build, install_from_index):
@@ -148,6 +173,7 @@ def test_the_gpu_comparison_holds_through_the_public_function_in_the_interpreter
     interface.write_text(text)
     with (site / "flash_attn/__init__.py").open("a") as module:
         module.write("\nimport harness\nharness.gpu = lambda arch: 'cpu'\n")
+        module.write("import __main__\n__main__.WITH_BFLOAT16 = __main__.CASES[1:]\n")
     *_, check = probe("interpreter", "attention", target="the CPU")
     assert check.status == "passed", check.detail
 
