@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from buildkit.toolchain.listing import Entry
     from buildkit.toolchain.model import Toolchain
 
-Name = Annotated[str, typer.Argument(help="debian, debian-experimental or amd-pip.")]
+Name = Annotated[
+    str, typer.Argument(help="debian, debian-experimental, debian-testing or amd-pip.")
+]
 
 
 def list_(as_json: JsonFlag = False) -> None:
@@ -76,7 +78,8 @@ def _show(toolchain: "Toolchain", as_json: bool) -> None:
 
 def _row(entry: "Entry") -> tuple[object, ...]:
     place = entry.path or ("-" if entry.installed else "not installed")
-    return entry.name, entry.hip_version or "-", place, entry.problem or " ".join(entry.targets)
+    name = " + ".join((entry.name, *entry.added))
+    return name, entry.hip_version or "-", place, entry.problem or " ".join(entry.targets)
 
 
 def register(app: typer.Typer) -> None:

@@ -7,19 +7,16 @@ build still sees one ordinary install. It goes when the toolchain goes.
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from buildkit.errors import DownloadError, ToolchainError
 from buildkit.support import files, memo, progress
-from buildkit.toolchain import apt, debian, managed, package_set, packages, unpack
+from buildkit.toolchain import apt, deb, debian, managed, package_set, packages, unpack
 from buildkit.toolchain.model import Rocm, Toolchain
-from buildkit.toolchain.package_set import Package
+from buildkit.toolchain.package_set import ADDED, ADDED_RECORD, FORMAT, Addition
 
-FORMAT = 1
-_FOLDER = "added"
-_RECORD = "added.json"
 _HIP_RUNTIME = re.compile(r"libamdhip64-(\d+)")
 
 
@@ -32,15 +29,10 @@ class Extended(Toolchain):
     """A toolchain with more packages. Its id covers those too."""
 
     base: Toolchain
-    asked: tuple[str, ...]
-    packages: tuple[Package, ...]
-    """Those asked for, and what they need that `base` lacks."""
+    addition: Addition
 
     def bare(self) -> Toolchain:
         return self.base
-
-    def record(self) -> dict[str, Any]:
-        return {"format": FORMAT, "asked": self.asked, "packages": _rows(self.packages)}
 
 
 def planned(base: Toolchain, names: Iterable[str]) -> Toolchain:
@@ -49,32 +41,27 @@ def planned(base: Toolchain, names: Iterable[str]) -> Toolchain:
     asked = tuple(sorted(set(names) - {package.name for package in contents.compiler}))
     if not asked:
         return base
-    if found := next((each for each in installed(base) if each.asked == asked), None):
-        return found
+    for installed in package_set.additions_in(base.path):
+        if installed.asked == asked:
+            return extended(base, installed)
     answer = memo.recall(question := _question(base, asked))
     if not answer:
         memo.keep(question, answer := _look_up(contents, asked))
     if "fault" in answer:
         raise UnavailableError(answer["fault"], answer["next_step"])
-    return parse(base, {"asked": asked, **answer})
+    return extended(base, package_set.parse_addition(answer))
 
 
-def installed(base: Toolchain) -> list[Extended]:
-    records = sorted(base.path.glob(f"{_FOLDER}/[0-9a-f]*/{_RECORD}"))
-    return [parse(base, files.read_record(record, FORMAT)) for record in records]
-
-
-def parse(base: Toolchain, record: Any) -> Extended:
-    added = package_set.parse_packages(record["packages"])
-    identity = files.digest([base.id, sorted(package.sha256 for package in added)])[:16]
-    asked = tuple(map(str, record["asked"]))
-    return Extended(base.name, identity, base.hip_version, True, base.path, base, asked, added)
+def extended(base: Toolchain, addition: Addition) -> Extended:
+    hashes = sorted(package.sha256 for package in addition.packages)
+    identity = files.digest([base.id, hashes])[:16]
+    return Extended(base.name, identity, base.hip_version, True, base.path, base, addition)
 
 
 def ready(toolchain: Extended) -> Rocm:
     """The toolchain and its additions, installed if need be."""
     rocm = managed.ready(toolchain.base)
-    folder = rocm.prefix.parents[1] / _FOLDER / toolchain.id
+    folder = rocm.prefix.parents[1] / ADDED / toolchain.id
     if not folder.exists():
         with managed.changing():
             install(toolchain, folder.parents[1])
@@ -84,35 +71,40 @@ def ready(toolchain: Extended) -> Rocm:
         prefix=folder / "rocm/usr",
         library_dirs=(libraries, *rocm.library_dirs[1:]),
         data_roots=(folder / "rocm/usr", *rocm.data_roots[1:]),
-        added_libraries=tuple(files.read_record(folder / _RECORD, FORMAT)["libraries"]),
+        added_libraries=tuple(files.read_record(folder / ADDED_RECORD, FORMAT)["libraries"]),
     )
 
 
 def install(toolchain: Extended, base_folder: Path) -> None:
     """Call it while `managed.changing`."""
-    folder = base_folder / _FOLDER / toolchain.id
+    folder = base_folder / ADDED / toolchain.id
     if folder.exists():
         return
     download(toolchain)
     folder.parent.mkdir(exist_ok=True)
     for left_by_a_kill in folder.parent.glob(".*.draft"):
         files.remove(left_by_a_kill)
-    title = f"Adding {', '.join(toolchain.asked)} to the {toolchain.name} toolchain"
+    asked, added = toolchain.addition.asked, toolchain.addition.packages
+    title = f"Adding {', '.join(asked)} to the {toolchain.name} toolchain"
     with progress.step(title), files.atomically(folder) as draft:
         tree = draft / "rocm"
-        unpack.extract([p.path for p in toolchain.packages if p.name in toolchain.asked], tree)
+        unpack.extract([package.path for package in added if package.name in asked], tree)
+        # Their own libraries are those with a name to link by, which only a -dev package gives.
         libraries = sorted(p.name for p in (tree / unpack.LIBRARIES).glob("*.so") if p.is_symlink())
-        unpack.extract([p.path for p in toolchain.packages if p.name not in toolchain.asked], tree)
+        unpack.extract([package.path for package in added if package.name not in asked], tree)
         _link_the_rest(base_folder / "rocm", tree)
-        files.write_json(draft / _RECORD, toolchain.record() | {"libraries": libraries})
+        record = toolchain.addition.record() | {"libraries": libraries}
+        files.write_json(draft / ADDED_RECORD, record)
 
 
 def download(toolchain: Extended) -> None:
     present = managed.contents(toolchain.base).compiler
     try:
-        packages.download_part(toolchain.name, toolchain.packages, present)
+        packages.download_part(toolchain.name, toolchain.addition.packages, present)
     except DownloadError:
-        memo.keep(_question(toolchain.base, toolchain.asked), {})  # the mirror may have moved on
+        memo.keep(
+            _question(toolchain.base, toolchain.addition.asked), {}
+        )  # the mirror may have moved on
         raise
 
 
@@ -133,11 +125,7 @@ def _look_up(contents: package_set.PackageSet, asked: tuple[str, ...]) -> dict[s
             return {"fault": fault, "next_step": update if int(hip[1]) > int(ours) else ""}
     if newer := {package.name for package in added} & {p.name for p in contents.compiler}:
         return {"fault": f"today's {listed} needs a newer {min(newer)}", "next_step": update}
-    return {"packages": _rows(added)}
-
-
-def _rows(added: Iterable[Package]) -> list[dict[str, Any]]:
-    return [asdict(package) for package in added]
+    return Addition(asked, tuple(added)).record()
 
 
 def _question(base: Toolchain, asked: tuple[str, ...]) -> object:
@@ -148,4 +136,4 @@ def _link_the_rest(rocm: Path, tree: Path) -> None:
     for path in files.walk(rocm):
         link = tree / path.relative_to(rocm)
         if not os.path.lexists(link):
-            unpack.link_to(link, path)
+            deb.link_to(link, path)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from buildkit.errors import DownloadError, ToolchainError
 from buildkit.support import files, home, process, text
+from buildkit.toolchain import deb
 from buildkit.toolchain.package_set import Package
 
 # The host's hooks act on the host's own package state, and its pins are not ours.
@@ -40,10 +41,11 @@ Debug::NoLocking "true";
 _BAD_SIGNATURE = re.compile(r"NO_PUBKEY|BADSIG|EXPKEYSIG|is not signed|signature", re.IGNORECASE)
 _UNKNOWN = re.compile(r"Unable to locate package (\S+)|Package '(.+)' has no installation cand")
 _UNMET = re.compile(r"^ (\S+) : (?:Pre)?Depends: (\S+)", re.MULTILINE)
+_GPU_TARGETS = re.compile(r"^X-ROCm-GPU-Architecture:(.*)", re.IGNORECASE | re.MULTILINE)
 _WITHOUT_APT = (
     "Install ROCm 6.3 or later (your distribution's, conda's, or AMD's pip SDK) and name its "
     "folder with --toolchain; or run `buildkit toolchain export` on Debian or Ubuntu, and "
-    "`buildkit toolchain import` here, which needs only dpkg."
+    "`buildkit toolchain import` here."
 )
 
 
@@ -132,17 +134,27 @@ class Apt:
             on_line=lambda line: on_start() if line.startswith("Get:") else None,
         )
 
+    def gpu_targets(self, package: Package) -> list[str]:
+        """Those that the package says it has code for. Most say nothing."""
+        record = self._run("show", f"{package.name}={package.version}", program="apt-cache")
+        listed = _GPU_TARGETS.search(record)
+        return listed[1].split() if listed else []
+
     def unpack_one(self, name: str) -> Path:
         """A folder with the files of one package."""
         folder = self.state / name
         files.remove(folder)
         folder.mkdir()
         self._run("download", name, cwd=folder)
-        extract(next(folder.glob("*.deb")), folder)
+        deb.extract(next(folder.glob("*.deb")), folder)
         return folder
 
     def _run(
-        self, *arguments: str, cwd: Path | None = None, on_line: Callable[[str], None] | None = None
+        self,
+        *arguments: str,
+        program: str = "apt-get",
+        cwd: Path | None = None,
+        on_line: Callable[[str], None] | None = None,
     ) -> str:
         places = dict(self._places)
         if (sources := self.state / "sources.list").exists():
@@ -155,7 +167,7 @@ class Apt:
             }
         options = ["-c", str(self.state / "apt.conf"), *(f"-o{k}={v}" for k, v in places.items())]
         log, env = self.state / "apt.log", {**os.environ, "LC_ALL": "C"}
-        command = ["apt-get", *options, *arguments]
+        command = [program, *options, *arguments]
         result = process.run(command, cwd=cwd, env=env, log=log, on_line=on_line)
         if result.ok:
             return result.stdout
@@ -185,16 +197,6 @@ def _as_installed(package: Package) -> str:
         f"Package: {package.name}\nStatus: install ok installed\nMulti-Arch: allowed\n"
         f"Architecture: {architecture}\nVersion: {package.version}\n\n"
     )
-
-
-def extract(deb: Path, tree: Path) -> None:
-    result = process.run(["dpkg-deb", "--extract", deb, tree], env={**os.environ, "LC_ALL": "C"})
-    if not result.ok:
-        raise_if_disk_full(result, tree)
-        raise ToolchainError(
-            f"Could not unpack {deb.name}:\n{result.tail()}",
-            "Check that dpkg is installed (most distributions have it) and the disk has room.",
-        )
 
 
 def raise_if_disk_full(result: process.Result, folder: Path) -> None:

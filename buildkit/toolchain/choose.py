@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from buildkit.errors import InputError, ToolchainError, did_you_mean
+from buildkit.errors import DownloadError, InputError, ToolchainError, did_you_mean
+from buildkit.gpu.targets import base
 from buildkit.support import paths, progress
-from buildkit.toolchain import additions, capability, managed, package_set, packages, system
+from buildkit.toolchain import additions, capability, debian, managed, package_set, packages, system
+from buildkit.toolchain.apt import UnsolvableError
 from buildkit.toolchain.model import Library, Toolchain, version_numbers
 from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES
+
+_ELSEWHERE = (
+    "Check the names after any --package. Otherwise give --toolchain the folder of a ROCm that "
+    "can, or `buildkit toolchain import` one that another machine has kept."
+)
 
 
 @dataclass(frozen=True)
@@ -119,11 +126,17 @@ def _default_managed(needs: _Needs) -> Toolchain:
             capability.advice(needs.targets, "debian"),
         )
     faults: dict[str, additions.UnavailableError] = {}
-    for name in DEBIAN_NAMES[DEBIAN_NAMES.index(first) :]:
+    for name in sorted(DEBIAN_NAMES, key=lambda name: name != first):
         try:
             toolchain = _fitted(managed.planned(name), needs)
         except additions.UnavailableError as error:
             faults[name] = error
+            continue
+        except DownloadError as error:
+            if not (faults or isinstance(error, UnsolvableError)):
+                raise
+            why = error.why if isinstance(error, UnsolvableError) else "it could not be looked up"
+            faults[name] = additions.UnavailableError(why, "")
             continue
         for passed_over, fault in faults.items():
             progress.note(f"Not using the {passed_over} toolchain: {fault.cause}.")
@@ -132,7 +145,7 @@ def _default_managed(needs: _Needs) -> Toolchain:
     steps = dict.fromkeys(fault.next_step for fault in faults.values() if fault.next_step)
     raise ToolchainError(
         f"None of Debian's toolchains can serve this build.{reasons}",
-        " ".join(steps) or f"Give --toolchain {AMD_PIP}, or the folder of a ROCm that can.",
+        " ".join(steps) or _ELSEWHERE,
     )
 
 
@@ -155,6 +168,9 @@ def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
         can_look = needs.libraries and toolchain.path.exists()
         prefix = packages.layout(AMD_PIP, toolchain.path).prefix if can_look else None
         fault = fault or needs.lacking_in(prefix)
+    elif stated := debian.stated_targets(managed.contents(toolchain).compiler):
+        unserved = [target for target in needs.targets if base(target) not in stated]
+        fault = fault or (f"its rocBLAS has no code for {unserved[0]}" if unserved else None)
     if fault:
         raise additions.UnavailableError(fault, "")
     names = [*(library.package for library in needs.libraries), *needs.packages]

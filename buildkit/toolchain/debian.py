@@ -1,11 +1,12 @@
 """Choosing and downloading Debian's packages."""
 
+import re
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import TypeVar
 
 from buildkit.errors import DownloadError
-from buildkit.support import progress
+from buildkit.support import memo, progress
 from buildkit.toolchain import apt, mirror
 from buildkit.toolchain.package_set import Package
 
@@ -27,6 +28,7 @@ _SYSROOT_PACKAGES = ("libc6-dev", "libedit2", "libssl-dev", "libstdc++-12-dev", 
 _SETS = {
     "debian": (("unstable",), _COMPILER_PACKAGES),
     "debian-experimental": (("unstable", "experimental"), _COMPILER_PACKAGES),
+    "debian-testing": (("testing",), _COMPILER_PACKAGES),
     SYSROOT: (("bookworm",), _SYSROOT_PACKAGES),
 }
 
@@ -43,6 +45,12 @@ def resolve_more(
 ) -> tuple[Package, ...]:
     """These packages from a set's suites, and all that they need beyond those `present`."""
     return _from_first_archive(lambda archive: _resolve(set_name, archive, names, present))
+
+
+def stated_targets(packages: Sequence[Package]) -> list[str]:
+    """Those of the set's rocBLAS, by Debian's list. Empty where that was not seen."""
+    answers = (memo.recall(_targets_question(rocblas)) for rocblas in _rocblas_in(packages))
+    return [target for answer in answers for target in answer or ()]
 
 
 def download(
@@ -76,4 +84,15 @@ def _resolve(
     suites = _SETS[set_name][0]
     private = apt.Apt(set_name, present)
     private.use(archive, suites)
-    return private.resolve(names, suites[-1])
+    resolved = private.resolve(names, suites[-1])
+    for rocblas in _rocblas_in(resolved):
+        memo.keep(_targets_question(rocblas), private.gpu_targets(rocblas))
+    return resolved
+
+
+def _rocblas_in(packages: Sequence[Package]) -> list[Package]:
+    return [package for package in packages if re.fullmatch(r"librocblas\d+", package.name)]
+
+
+def _targets_question(rocblas: Package) -> object:
+    return ["stated targets", 1, rocblas.sha256]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildkit.errors import StoreError, ToolchainError
-from buildkit.toolchain import capability, packages, shelf, system
+from buildkit.toolchain import capability, package_set, packages, shelf, system
 from buildkit.toolchain.package_set import NAMES
 
 
@@ -19,6 +19,8 @@ class Entry:
     path: Path | None = None
     targets: tuple[str, ...] = ()
     problem: str | None = None
+    added: tuple[str, ...] = ()
+    """The packages that builds have added."""
 
 
 def entries() -> list[Entry]:
@@ -40,6 +42,8 @@ def _managed(name: str) -> Entry:
             return Entry(name, managed=True, installed=False)
         found = current.toolchain()
         targets = tuple(capability.served(packages.layout(name, found.path)))
+        asked = (each.asked for each in package_set.additions_in(found.path))
+        added = tuple(sorted({package for names in asked for package in names}))
     except (StoreError, ToolchainError) as error:
         return Entry(name, managed=True, problem=error.cause)
-    return Entry(name, True, True, found.id, found.hip_version, found.path, targets)
+    return Entry(name, True, True, found.id, found.hip_version, found.path, targets, added=added)

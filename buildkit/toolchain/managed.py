@@ -68,6 +68,7 @@ def update(name: str) -> Toolchain:
     """Move `name` to today's packages. The old ones serve until the new ones are whole."""
     with changing():
         wanted = packages.resolve(known(name))
+        _warn_of_new_hip(wanted)
         adopt(wanted)
     return wanted.toolchain()
 
@@ -106,6 +107,19 @@ def adopt(wanted: PackageSet) -> None:
             progress.note(f"A running build is using {folder}; the next update will remove it.")
 
 
+def _warn_of_new_hip(wanted: PackageSet) -> None:
+    """Before the download, while there is time to stop: the old packages may be gone for good."""
+    with suppress(files.DamagedRecordError):
+        if current := shelf.current(wanted.name):
+            old, new = (s.toolchain().hip_version.partition(".")[0] for s in (current, wanted))
+            if old != new:
+                progress.warn(
+                    f"{wanted.name} moves from HIP {old} to HIP {new}, which cannot build for a "
+                    f"ROCm {old} torch. To keep the old one, stop now and run "
+                    f"`buildkit toolchain export {wanted.name} FILE`."
+                )
+
+
 def _wanted(name: str) -> PackageSet:
     return shelf.current(name) or packages.recently_resolved(name) or packages.resolve(name)
 
@@ -129,7 +143,8 @@ def _downloads_needed() -> set[Path]:
     for folder in (folder for name in NAMES for folder in shelf.versions(name)):
         with suppress(files.DamagedRecordError):
             if found := package_set.read(folder):
-                paths.update(package.path for package in found.packages)
+                added = (p for each in package_set.additions_in(folder) for p in each.packages)
+                paths.update(package.path for package in (*found.packages, *added))
     return paths
 
 

@@ -14,8 +14,10 @@ LAYOUT = 1
 """Part of the id. Raise it when a change to unpacking could change what gets compiled."""
 
 RECORD = "toolchain.json"
+ADDED = "added"
+ADDED_RECORD = "added.json"
 AMD_PIP = "amd-pip"
-DEBIAN_NAMES = ("debian", "debian-experimental")
+DEBIAN_NAMES = ("debian", "debian-experimental", "debian-testing")
 NAMES = (*DEBIAN_NAMES, AMD_PIP)
 _HIP_PACKAGES = ("libamdhip64-dev", "rocm_sdk_core")
 _FILE_NAME = re.compile(r"[a-zA-Z0-9][\w.+%~!-]*(_[\w.+%~-]+\.deb|-[\w.+!-]+\.(whl|tar\.gz))")
@@ -80,6 +82,18 @@ class PackageSet:
         return {"format": FORMAT, **asdict(self)}
 
 
+@dataclass(frozen=True)
+class Addition:
+    """Packages that a build asked to add to a toolchain."""
+
+    asked: tuple[str, ...]
+    packages: tuple[Package, ...]
+    """Those, and what they need that the toolchain lacks."""
+
+    def record(self) -> dict[str, Any]:
+        return {"format": FORMAT, **asdict(self)}
+
+
 def shelf() -> Path:
     """The folder of managed toolchains. Resolved, as their programs name their loader in full."""
     return (home.root() / "toolchains").resolve()
@@ -88,7 +102,7 @@ def shelf() -> Path:
 def parse(record: Any) -> PackageSet:
     """The package set in a JSON record. Raises ValueError for anything else."""
     try:
-        compiler, sysroot = parse_packages(record["compiler"]), parse_packages(record["sysroot"])
+        compiler, sysroot = _parse_packages(record["compiler"]), _parse_packages(record["sysroot"])
         found = PackageSet(record["name"], compiler, sysroot, int(record.get("layout", 1)))
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError("its list of packages is damaged") from error
@@ -97,8 +111,27 @@ def parse(record: Any) -> PackageSet:
     return found
 
 
-def parse_packages(rows: Any) -> tuple[Package, ...]:
+def _parse_packages(rows: Any) -> tuple[Package, ...]:
     return tuple(Package(row["file"], int(row["size"]), str(row["sha256"])) for row in rows)
+
+
+def parse_addition(record: Any) -> Addition:
+    """Raises ValueError for anything else."""
+    try:
+        return Addition(tuple(map(str, record["asked"])), _parse_packages(record["packages"]))
+    except (KeyError, TypeError, OverflowError) as error:
+        raise ValueError("its list of added packages is damaged") from error
+
+
+def additions_in(folder: Path) -> list[Addition]:
+    found = []
+    for record in sorted(folder.glob(f"{ADDED}/[0-9a-f]*/{ADDED_RECORD}")):
+        try:
+            found.append(parse_addition(files.read_record(record, FORMAT)))
+        except (ValueError, files.DamagedRecordError) as error:
+            next_step = f"Delete {record.parent}: the next build that needs it makes it again."
+            raise files.DamagedRecordError(f"{record} is damaged.", next_step) from error
+    return found
 
 
 def read(folder: Path) -> PackageSet | None:

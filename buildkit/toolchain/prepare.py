@@ -8,6 +8,7 @@ from pathlib import Path
 from buildkit.errors import ToolchainError
 from buildkit.toolchain import additions, capability, layouts, managed, shelf, system
 from buildkit.toolchain.model import Rocm, Toolchain
+from buildkit.toolchain.package_set import DEBIAN_NAMES
 
 
 def prepare(toolchain: Toolchain, targets: Sequence[str]) -> Rocm:
@@ -44,7 +45,7 @@ def _unchanged(toolchain: Toolchain) -> system.Install:
 def _any_ccache() -> Path | None:
     if on_path := shutil.which("ccache"):
         return Path(on_path).absolute()
-    for name in ("debian", "debian-experimental"):
+    for name in DEBIAN_NAMES:
         if current := shelf.current(name):
             return managed.ready(current.toolchain()).ccache
     return None

@@ -13,10 +13,12 @@ from typing import IO
 
 from buildkit.errors import DownloadError, InputError, ToolchainError
 from buildkit.support import destinations, files, progress
-from buildkit.toolchain import managed, package_set, packages, shelf
+from buildkit.toolchain import additions, managed, package_set, packages, shelf
 from buildkit.toolchain.model import Toolchain
-from buildkit.toolchain.package_set import Package, PackageSet
+from buildkit.toolchain.package_set import Addition, Package, PackageSet
 
+_WITH_ADDITIONS = 2
+_FORMATS = (package_set.FORMAT, _WITH_ADDITIONS)
 _RECORD_LIMIT = 10**6
 _PACKAGES_LIMIT = 50 * 10**9
 # An export may have been compressed for the journey.
@@ -37,8 +39,11 @@ def export(name: str, file: Path) -> Toolchain:
     with managed.changing():
         current = shelf.current(toolchain.name)
         assert current
+        added = package_set.additions_in(current.toolchain().path)
         try:
             packages.download(current)
+            for addition in added:
+                additions.download(additions.extended(current.toolchain(), addition))
         except DownloadError as error:
             raise ToolchainError(
                 f"Packages of {toolchain.name} were deleted here, and cannot be fetched again.",
@@ -46,7 +51,7 @@ def export(name: str, file: Path) -> Toolchain:
                 error.log,
             ) from error
         with progress.step(f"Writing {file}"), destinations.writing(file) as sink:
-            _write(current, sink)
+            _write(current, added, sink)
     return current.toolchain()
 
 
@@ -59,7 +64,7 @@ def import_(file: Path) -> Toolchain:
     with stream, managed.changing():
         try:
             with progress.step(f"Reading {file}"), tarfile.open(fileobj=stream) as tar:
-                wanted = _read(tar)
+                wanted, added = _read(tar)
         except _DAMAGE as error:
             reason = error if isinstance(error, ValueError) else "it is cut short, or no tar file"
             raise InputError(
@@ -67,16 +72,25 @@ def import_(file: Path) -> Toolchain:
                 "Copy it again, or make a new one with `buildkit toolchain export`.",
             ) from error
         managed.adopt(wanted)
-    return wanted.toolchain()
+        toolchain = wanted.toolchain()
+        for addition in added:
+            additions.install(additions.extended(toolchain, addition), toolchain.path)
+    return toolchain
 
 
-def _write(current: PackageSet, sink: IO[bytes]) -> None:
-    record = json.dumps(current.record(), indent=1).encode()
+def _write(current: PackageSet, added: list[Addition], sink: IO[bytes]) -> None:
+    more = {"format": _WITH_ADDITIONS, "added": [each.record() for each in added]} if added else {}
+    record = json.dumps(current.record() | more, indent=1).encode()
     with tarfile.open(fileobj=sink, mode="w|") as tar:
         tar.addfile(_member(package_set.RECORD, len(record)), io.BytesIO(record))
-        for package in dict.fromkeys(current.packages):
+        for package in _all_packages(current, added):
             with package.path.open("rb") as stream:
                 tar.addfile(_member(package.file, package.size), stream)
+
+
+def _all_packages(toolchain: PackageSet, added: list[Addition]) -> list[Package]:
+    more = (package for addition in added for package in addition.packages)
+    return list(dict.fromkeys((*toolchain.packages, *more)))
 
 
 def _member(name: str, size: int) -> tarfile.TarInfo:
@@ -85,10 +99,10 @@ def _member(name: str, size: int) -> tarfile.TarInfo:
     return member
 
 
-def _read(tar: tarfile.TarFile) -> PackageSet:
+def _read(tar: tarfile.TarFile) -> tuple[PackageSet, list[Addition]]:
     """Move the packages to the downloads. No name in the archive is ever used as a path."""
-    wanted = _read_record(tar)
-    awaited = {package.file: package for package in wanted.packages}
+    wanted, added = _read_record(tar)
+    awaited = {package.file: package for package in _all_packages(wanted, added)}
     if sum(package.size for package in awaited.values()) > _PACKAGES_LIMIT:
         raise ValueError(f"it is over the limit of {_PACKAGES_LIMIT // 10**9} GB")
     while member := tar.next():
@@ -98,10 +112,10 @@ def _read(tar: tarfile.TarFile) -> PackageSet:
         _keep(tar, member, package)
     if awaited:
         raise ValueError(f"it lacks {min(awaited)}")
-    return wanted
+    return wanted, added
 
 
-def _read_record(tar: tarfile.TarFile) -> PackageSet:
+def _read_record(tar: tarfile.TarFile) -> tuple[PackageSet, list[Addition]]:
     first = tar.next()
     if (
         not first
@@ -113,9 +127,13 @@ def _read_record(tar: tarfile.TarFile) -> PackageSet:
     stream = tar.extractfile(first)
     assert stream
     record = json.load(stream)
-    if isinstance(record, dict) and record.get("format") != package_set.FORMAT:
+    if isinstance(record, dict) and record.get("format") not in _FORMATS:
         raise InputError("This export is from another version of buildkit.", "Upgrade buildkit.")
-    return replace(package_set.parse(record), layout=package_set.LAYOUT)
+    wanted = replace(package_set.parse(record), layout=package_set.LAYOUT)
+    added = record.get("added", [])
+    if not isinstance(added, list):
+        raise ValueError("its list of added packages is damaged")
+    return wanted, list(map(package_set.parse_addition, added))
 
 
 def _keep(tar: tarfile.TarFile, member: tarfile.TarInfo, package: Package) -> None:

@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from buildkit.errors import ToolchainError
-from buildkit.support import files, process
-from buildkit.toolchain import apt, layouts
+from buildkit.support import process
+from buildkit.toolchain import deb, layouts
 from buildkit.toolchain.model import LOADER, Rocm
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
@@ -27,17 +27,17 @@ _OLDER_LIBRARIES = ("libedit.so.2", "libtinfo.so.6")
 
 def unpack(folder: Path, compiler_debs: Sequence[Path], sysroot_debs: Sequence[Path]) -> None:
     trees = {
-        "rocm": [deb for deb in compiler_debs if _ROCM_PACKAGE.match(deb.name)],
-        "root": [deb for deb in compiler_debs if not _ROCM_PACKAGE.match(deb.name)],
+        "rocm": [file for file in compiler_debs if _ROCM_PACKAGE.match(file.name)],
+        "root": [file for file in compiler_debs if not _ROCM_PACKAGE.match(file.name)],
         "sysroot": sysroot_debs,
     }
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: extract(trees[name], folder / name), trees))
     llvm = _llvm(folder)
-    link_to(folder / "rocm/usr/lib" / llvm.name, llvm)  # where hipconfig says that clang is
+    deb.link_to(folder / "rocm/usr/lib" / llvm.name, llvm)  # where hipconfig says that clang is
     for name in _OLDER_LIBRARIES:
         found = (folder / "sysroot" / place / name for place in (LIBRARIES, LIBRARIES[4:]))
-        link_to(folder / "older" / name, next(path for path in found if path.exists()))
+        deb.link_to(folder / "older" / name, next(path for path in found if path.exists()))
     _configure_clang(folder, llvm / "bin")
     # A library's own RUNPATH would hide the program's RPATH from its dependencies.
     for pattern in ("libLLVM.so.*", "libclang-cpp.so.*"):
@@ -84,21 +84,12 @@ def layout(folder: Path) -> Rocm:
 def extract(debs: Sequence[Path], tree: Path) -> None:
     """Unpack packages into one tree that no link leaves."""
     tree.mkdir(parents=True, exist_ok=True)
-    for deb in debs:
-        apt.extract(deb, tree)
-    for path in files.walk(tree):
-        if path.is_symlink() and path.readlink().is_absolute():
-            link_to(path, tree / path.readlink().relative_to("/"))
+    for file in debs:
+        deb.extract(file, tree)
 
 
 def _loader(folder: Path) -> Path:
     return folder / "root" / LIBRARIES / LOADER
-
-
-def link_to(link: Path, target: Path) -> None:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(os.path.relpath(target, link.parent))
 
 
 def _llvm(folder: Path) -> Path:

@@ -53,20 +53,25 @@ def signer():
             run("gpgconf", "--homedir", folder, "--kill", "gpg-agent")
 
 
-def make_deb(pool, name, version, contents, depends=""):
+def make_deb(pool, name, version, contents, depends="", fields=""):
+    """`contents` gives each path a file to copy, or the text of a link."""
     with tempfile.TemporaryDirectory() as folder:
         tree = Path(folder, "tree")
         (tree / "DEBIAN").mkdir(parents=True)
         (tree / "DEBIAN/control").write_text(
             f"Package: {name}\nVersion: {version}\nArchitecture: amd64\n"
             + (f"Depends: {depends}\n" if depends else "")
+            + fields
             + "Maintainer: none\nDescription: test\n"
         )
         for path, source in contents.items():
             (tree / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, tree / path)
+            if isinstance(source, str):
+                (tree / path).symlink_to(source)
+            else:
+                shutil.copy(source, tree / path)
         pool.mkdir(parents=True, exist_ok=True)
-        run("dpkg-deb", "-Zgzip", "--build", tree, pool / f"{name}_{version}_amd64.deb")
+        run("dpkg-deb", "-Zxz", "-z0", "--build", tree, pool / f"{name}_{version}_amd64.deb")
 
 
 def publish(archive, suite, key):

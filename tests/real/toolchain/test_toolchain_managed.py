@@ -1,6 +1,5 @@
 """Installing, updating, moving and removing, with the real apt over a miniature archive."""
 
-import errno
 import os
 import shutil
 import subprocess
@@ -15,29 +14,7 @@ from buildkit.errors import DownloadError, ToolchainError
 from buildkit.toolchain import managed, mirror, unpack
 from buildkit.toolchain.apt import Apt
 from buildkit.toolchain.choose import choose
-from tests.support import COMMAND, apt_archive, buildkit, buildkit_json
-
-
-@pytest.fixture(scope="module")
-def key():
-    with apt_archive.signer() as signer:
-        yield signer
-
-
-@pytest.fixture(scope="module")
-def pristine(tmp_path_factory, key):
-    folder = tmp_path_factory.mktemp("archive")
-    apt_archive.make_archive(folder, key)
-    return folder
-
-
-@pytest.fixture
-def archive(pristine, key, tmp_path, monkeypatch):
-    folder = shutil.copytree(pristine, tmp_path / "a mirror/debian")
-    monkeypatch.setenv("BUILDKIT_DEBIAN_MIRROR", str(folder))
-    monkeypatch.setenv("BUILDKIT_DEBIAN_KEYRING", str(key.keyring))
-    monkeypatch.setattr("buildkit.toolchain.system.prefixes", list)
-    return folder
+from tests.support import COMMAND, apt_archive, buildkit_json
 
 
 def toolchain(*arguments, **options):
@@ -52,12 +29,15 @@ def clang_runs(folder):
     return subprocess.run([unpack.layout(Path(folder)).clang]).returncode == 0
 
 
-def with_dpkg_deb(folder, script):
-    """An environment in which dpkg-deb is this shell script."""
-    program = folder / "dpkg-deb"
-    program.write_text(f"#!/bin/sh\n{script}\n")
-    program.chmod(0o755)
-    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+def while_unpacking(statement, *arguments):
+    """Run a toolchain command, with this Python in place of unpacking a package."""
+    script = (
+        "import errno, os\nfrom buildkit.cli.main import main\nfrom buildkit.toolchain import deb\n"
+        f"def extract(file, tree): {statement}\n"
+        "deb.extract = extract\nmain()"
+    )
+    command = [sys.executable, "-c", script, "toolchain", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def test_the_install_has_the_planned_id_and_stays_frozen_until_update(archive, key, home):
@@ -143,20 +123,19 @@ def test_an_armoured_keyring_saved_on_windows_is_read(archive, key, tmp_path):
     assert toolchain("install", env={"BUILDKIT_DEBIAN_KEYRING": saved})["hip_version"] == "6.4.3"
 
 
-def test_a_killed_install_is_finished_by_the_next_and_leaves_no_draft(archive, home, tmp_path):
-    env = with_dpkg_deb(tmp_path, "kill -9 $PPID")
-    buildkit("toolchain", "install", env=env, status=-9)
+def test_a_killed_install_is_finished_by_the_next_and_leaves_no_draft(archive, home):
+    assert while_unpacking("os.kill(os.getpid(), 9)", "install").returncode == -9
     assert list(home.glob("toolchains/.*.draft"))
     installed = toolchain("install")
     assert shelved(home) == [f"debian-{installed['id']}", "debian.json"]
 
 
-def test_a_full_disk_during_an_update_keeps_the_old_toolchain(archive, key, home, tmp_path):
+def test_a_full_disk_during_an_update_keeps_the_old_toolchain(archive, key, home):
     old = toolchain("install")
     before = shelved(home)
     apt_archive.release_hip(archive, key, "6.4.4-1")
-    env = with_dpkg_deb(tmp_path, f"echo 'tar: {os.strerror(errno.ENOSPC)}' >&2; exit 2")
-    assert "disk is full" in toolchain("update", env=env, status=8)["error"]["cause"]
+    failed = while_unpacking("raise OSError(errno.ENOSPC, 'No space', str(tree))", "update")
+    assert (failed.returncode, "disk is full" in failed.stderr) == (8, True)
     assert shelved(home) == before
     assert clang_runs(old["path"])
 
@@ -214,15 +193,6 @@ def test_removing_one_toolchain_spares_another_and_works_on_a_damaged_one(archiv
     assert not listed["amd-pip"]["installed"]
     toolchain("remove", "debian")
     assert shelved(home) == [f"debian-experimental-{other['id']}", "debian-experimental.json"]
-
-
-@pytest.fixture
-def without_apt(tmp_path):
-    folder = tmp_path / "bin"
-    folder.mkdir()
-    for name in ("dpkg-deb", "tar"):
-        (folder / name).symlink_to(shutil.which(name))
-    return {"PATH": folder, "BUILDKIT_HOME": tmp_path / "offline home"}
 
 
 def test_a_host_without_apt_is_told_to_import_and_can(archive, without_apt, tmp_path):

@@ -178,7 +178,7 @@ def test_a_record_is_read_whole_or_refused(key, value):
         ({"compiler": [HIP, HIP | {"file": "../a_1_all.deb"}]}, "not a package's file name"),
         ({"compiler": [HIP | {"size": 10**12}]}, "over the limit"),
         ({"name": "../debian"}, "no known toolchain"),
-        ({"format": 2}, "another version of buildkit"),
+        ({"format": 3}, "another version of buildkit"),
         ({}, "it lacks libamdhip64-dev"),
     ],
 )

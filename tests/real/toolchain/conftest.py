@@ -1,0 +1,34 @@
+import shutil
+
+import pytest
+
+from tests.support import apt_archive
+
+
+@pytest.fixture(scope="session")
+def key():
+    with apt_archive.signer() as signer:
+        yield signer
+
+
+@pytest.fixture(scope="session")
+def pristine(tmp_path_factory, key):
+    folder = tmp_path_factory.mktemp("archive")
+    apt_archive.make_archive(folder, key)
+    return folder
+
+
+@pytest.fixture
+def archive(pristine, key, tmp_path, monkeypatch):
+    folder = shutil.copytree(pristine, tmp_path / "a mirror/debian")
+    monkeypatch.setenv("BUILDKIT_DEBIAN_MIRROR", str(folder))
+    monkeypatch.setenv("BUILDKIT_DEBIAN_KEYRING", str(key.keyring))
+    monkeypatch.setattr("buildkit.toolchain.system.prefixes", list)
+    return folder
+
+
+@pytest.fixture
+def without_apt(tmp_path):
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    return {"PATH": folder, "BUILDKIT_HOME": tmp_path / "offline home"}
