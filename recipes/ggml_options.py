@@ -26,7 +26,7 @@ _RETIRED = {
 def review(context: Context, options: Review) -> None:
     """The rules that hold for every tree."""
     for name, _ in options.matching("|".join(_RENAMED)):
-        options.rename(name, _RENAMED[name])
+        options.rename(name, name_today(name))
     _cpu(context, options)
     for name, value in options.matching("|".join(_FIXED)):
         if is_on(value) == is_on(_FIXED[name]):
@@ -41,6 +41,10 @@ def review(context: Context, options: Review) -> None:
             next_step = "Leave it out, or give --toolchain a ROCm on a host that has its SDK."
             options.oppose(name, "a managed toolchain builds only for ROCm and the CPU", next_step)
     needs_package(context, options, "GGML_BLAS", "libopenblas-dev")
+
+
+def name_today(name: str) -> str:
+    return _RENAMED.get(name, name)
 
 
 def against_tree(options: Review, tree: Survey, ours: Mapping[str, str]) -> None:

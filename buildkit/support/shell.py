@@ -14,12 +14,15 @@ LIMIT = 100_000
 # What web pages and word processors make of quotes, blanks and dashes.
 _TYPESET = str.maketrans("\u201c\u201d\u2018\u2019\xa0\u2013\u2212", "\"\"'' --", "\ufeff\u200b")
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*$", re.MULTILINE)
-_BLANK = re.compile(r"(?:[^\S\n]|\\\s|\\\Z)+|#.*")
+_BLANK = re.compile(r"(?:[^\S\n]|\\[ \t]*\n|\\\s|\\\Z)+|#.*")
 _SEPARATOR = re.compile(r"[\n;&|()]")
 _REDIRECTION = re.compile(r"\d*(?:<<<|[<>]+)[&|]?[ \t]*")
 _HERE_DOCUMENT = re.compile(r"<<(?!<)-?[ \t]*['\"\\]?(\w+)['\"]?")
 _CONTINUATION = re.compile(r"\\[ \t]*\n")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\}|\{[^{}]*\})")
+_BRACKET_OR_QUOTED = re.compile(r"[()]|'[^']*'|\"[^\"]*\"")
+_ARRAY = re.compile(r"([A-Za-z_]\w*)(\+?)=\(")
+_WHOLE_ARRAY = re.compile(r'("?)\$\{(\w+)\[@\]\}\1')
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 # Keywords, prompts and programs that only lead up to the real command, and their arguments.
 _LEAD_IN = re.compile(
@@ -67,6 +70,7 @@ def is_known(word: str) -> bool:
 class _Reader:
     def __init__(self, text: str) -> None:
         self.variables: dict[str, str] = {}
+        self._arrays: dict[str, list[str]] = {}
         self._text = text
         self._at = 0
         self._expanded = 0
@@ -82,13 +86,29 @@ class _Reader:
                 if separator[0] == "\n":
                     self._skip_here_documents()
                 break
-            if here := self._take(_HERE_DOCUMENT):
+            if array := self._take(_ARRAY):
+                self._fill(array[1], appends=bool(array[2]))
+            elif (whole := self._take(_WHOLE_ARRAY)) and whole[2] in self._arrays:
+                words += self._spent(self._arrays[whole[2]])
+            elif whole:
+                words.append(f"${whole[2]}")
+            elif here := self._take(_HERE_DOCUMENT):
                 self._end_markers.append(here[1])
             elif self._take(_REDIRECTION):
                 self._word()
             elif not self._take(_BLANK):
                 words += self._word()
         return words
+
+    def _fill(self, name: str, appends: bool) -> None:
+        start, items = self._at, list(self._arrays.get(name, ()) if appends else ())
+        while self.has_more():
+            if (separator := self._take(_SEPARATOR)) and separator[0] == ")":
+                self._arrays[name] = items
+                return
+            if not (separator or self._take(_BLANK) or self._take(_REDIRECTION)):
+                items += self._word()
+        raise self._unclosed(start - 1)
 
     def _word(self) -> list[str]:
         """One word, or as many as an unquoted variable in it holds."""
@@ -142,11 +162,7 @@ class _Reader:
         if variable := self._take(_VARIABLE):
             name, default = variable[1] or variable[2], variable[3]
             unset = variable[0] if default is None else default.strip("'\"")
-            value = self.variables.get(name, unset)
-            self._expanded += len(value)
-            if self._expanded > LIMIT:
-                raise _too_long()
-            return value
+            return self._spent([self.variables.get(name, unset)])[0]
         start = self._at
         if self._text[start] == "`":
             self._at = self._text.find("`", start + 1) + 1
@@ -157,12 +173,19 @@ class _Reader:
         if not self._text.startswith("(", self._at):
             return "$"
         depth = 0
-        for place in range(self._at, len(self._text)):
-            depth += {"(": 1, ")": -1}.get(self._text[place], 0)
+        for found in _BRACKET_OR_QUOTED.finditer(self._text, self._at):
+            depth += {"(": 1, ")": -1}.get(found[0], 0)
             if not depth:
-                self._at = place + 1
+                self._at = found.end()
                 return "$(...)"
         raise self._unclosed(start)
+
+    def _spent(self, values: list[str]) -> list[str]:
+        """A few variables that hold one another could otherwise fill the memory."""
+        self._expanded += sum(len(value) + 1 for value in values)
+        if self._expanded > LIMIT:
+            raise _too_long()
+        return values
 
     def _skip_here_documents(self) -> None:
         while self._end_markers:

@@ -41,15 +41,18 @@ def planned(base: Toolchain, names: Iterable[str]) -> Toolchain:
     asked = tuple(sorted(set(names) - {package.name for package in contents.compiler}))
     if not asked:
         return base
-    for installed in package_set.additions_in(base.path):
-        if installed.asked == asked:
-            return extended(base, installed)
+    if found := next((each for each in installed(base) if each.addition.asked == asked), None):
+        return found
     answer = memo.recall(question := _question(base, asked))
     if not answer:
         memo.keep(question, answer := _look_up(contents, asked))
     if "fault" in answer:
         raise UnavailableError(answer["fault"], answer["next_step"])
     return extended(base, package_set.parse_addition(answer))
+
+
+def installed(base: Toolchain) -> list[Extended]:
+    return [extended(base, addition) for addition in package_set.additions_in(base.path)]
 
 
 def extended(base: Toolchain, addition: Addition) -> Extended:

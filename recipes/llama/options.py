@@ -20,7 +20,7 @@ def review(context: Context, options: Review) -> None:
     tree = Tree(context)
     tree.require_hip_back_end()
     for name, _ in options.matching(_MOVED):
-        options.rename(name, name.replace("LLAMA_", "GGML_"))
+        options.rename(name, ggml_options.name_today(name.replace("LLAMA_", "GGML_")))
     ggml_options.review(context, options)
     _programs(tree, options)
     _curl(context, tree, options)

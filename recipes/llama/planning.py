@@ -68,7 +68,8 @@ def plan(context: Context) -> Plan:
     wanted = {"libssl.so.3": https, "librccl.so": is_on(hip.options.get("GGML_HIP_RCCL", "OFF"))}
     runtime = builds.runtime(name for name in wanted if wanted[name])
     artifact = builds.artifact(runtime)
-    notes = [] if tree.has_https or is_on(hip.options.get("LLAMA_CURL", "")) else [_NO_DOWNLOADS]
+    can_download = tree.has_https or is_on(hip.options.get("LLAMA_CURL", ""))
+    notes = [*shortcuts.notes(context), *([] if can_download else [_NO_DOWNLOADS])]
     if not context.request.wheels:
         return context.plan(toolchain, artifact, notes=notes)
     wheels, on_wheels = packing.plan(context, toolchain, artifact, runtime, tree.has_bindings)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import buildkit, buildkit_json
+from tests.support.sources import commit, git
 
 pytestmark = pytest.mark.usefixtures("ready_home")
 
@@ -53,3 +54,39 @@ def test_no_variable_of_the_usual_recipes_has_a_say():
 )
 def test_options_that_would_spoil_the_build_are_refused(flag, advice):
     assert advice in buildkit("llama", "--arch", "gfx908", "--dry-run", flag, status=2).stderr
+
+
+def planned(*more):
+    plan = buildkit_json("llama", "--dry-run", "--no-wheels", *more)
+    return plan, next(part["inputs"] for part in plan["components"] if part["name"] == "host")
+
+
+def test_a_pasted_line_is_the_usual_build_with_notes_on_what_was_not_passed_on():
+    plan, host = planned(
+        "--cmake",
+        'HIPCXX="$(hipconfig -l)/clang" cmake -B build -DGGML_HIP=ON \\\n'
+        "  -DAMDGPU_TARGETS=gfx908 -DGGML_HIP_ROCWMMA_FATTN=ON && cmake --build build",
+    )
+    assert plan["key"] == keys()["llama"]
+    for name in ("HIPCXX", "AMDGPU_TARGETS", "GGML_HIP_ROCWMMA_FATTN"):
+        assert name in " ".join(plan["notes"])
+    assert host["options"]["LLAMA_BUILD_COMMIT"] == "f5e6915c2"
+
+
+def test_a_checkout_is_known_by_its_repository_commit_and_build_number(tmp_path):
+    tree = {"CMakeLists.txt": 'option(LLAMA_OPENSSL "" ON)\nadd_library(ggml-hip a.cu)\n'}
+    commit(tmp_path, tree)
+    head = commit(tmp_path, {"a.cu": ""})
+    git(tmp_path, "remote", "add", "origin", "https://me:secret@host.invalid/fork")
+    git(tmp_path, "tag", "b7000")
+
+    def stamp(*more):
+        plan, host = planned("--arch", "mi50", "--source", *more)
+        return plan["source"], [host["options"][f"LLAMA_BUILD_{x}"] for x in ("NUMBER", "COMMIT")]
+
+    source, numbers = stamp(tmp_path)
+    assert source["origin"] == f"{tmp_path} (https://host.invalid/fork at {head[:9]})"
+    assert (source["version"], numbers) == (f"git-{head[:10]}", ["2", head[:9]])
+    (tmp_path / "a.cu").write_text("edited")
+    assert stamp(tmp_path)[1] == ["2", f"{head[:9]}-edited"]
+    assert stamp(tmp_path.as_uri(), "--ref", "b7000")[1] == ["7000", head[:9]]

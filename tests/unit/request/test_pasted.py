@@ -1,0 +1,96 @@
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from buildkit.errors import InputError
+from buildkit.request import Request, pasted
+from buildkit.request.review import Review
+
+
+@given(
+    st.dictionaries(
+        st.from_regex(r"X[A-Z_]{0,6}", fullmatch=True),
+        st.from_regex(r"([a-z;'\"=-]+( [a-z]+)?)?", fullmatch=True),
+        min_size=1,
+    ),
+    st.sampled_from(["-D{}={}", "-D {}={}", "-D{}:STRING={}"]),
+    st.sampled_from([" ", " \\\n  ", "\n", " \\\n# a remark\n"]),
+    st.sampled_from(["", "cmake ..", "mkdir b && CC=$(which cc) /opt/cmake -G Ninja -S . -B b"]),
+    st.sampled_from(["", " && cmake --build b -- -j$(nproc)", "\nmake -j8; cmake --install b"]),
+)
+def test_options_are_found_however_the_line_is_written(options, form, blank, start, end):
+    words = [form.format(name, shlex.quote(value)) for name, value in options.items()]
+    assert pasted.parse(blank.join([start, *words]) + end).defines == options
+
+
+def test_all_that_a_line_asks_for():
+    line = pasted.parse(
+        "apt install cmake\ngit clone https://me:secret@host.invalid/fork\nexport CFLAGS=-g\n"
+        "HIPCXX=x cmake -B $DIR $MORE -DA=1 -DA=2\ncmake --build b --target one two -j4"
+    )
+    assert line == pasted.Line(
+        {"CMAKE_C_FLAGS": "-g", "A": "2"},
+        ("HIPCXX",),
+        ("$MORE",),
+        ("one", "two"),
+        ("https://host.invalid/fork",),
+    )
+
+
+def test_pips_line_gives_its_cmake_args():
+    assert pasted.parse('CMAKE_ARGS="-DA=on -DB=1" pip install x').defines == {"A": "on", "B": "1"}
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("", "no cmake command"),
+        ("make HIP=1", "no cmake command"),
+        ("cmake -DA=1; cmake -DA=2", "2 different"),
+        ("cmake --preset hip", "from a file"),
+        ("cmake -DA", "NAME=VALUE"),
+        ("cmake -DA=$UNSET", "-D A=VALUE"),
+        ("cmake -DGPU_TARGETS=gfx9o6", "Did you mean gfx906"),
+    ],
+)
+def test_a_line_that_cannot_be_understood_is_refused(line, complaint):
+    with pytest.raises(InputError, match=complaint):
+        reviewed(cmake=line)
+
+
+def reviewed(**fields):
+    review = Review(Request("any", **fields))
+    review.apply_general_rules()
+    request = review.conclude()
+    return request, {name: fate for names, fate in review.fates() for name in names.split(", ")}
+
+
+def test_a_lines_targets_become_ours_unless_the_user_names_others():
+    line = 'cmake -DAMDGPU_TARGETS="gfx908;gfx906" -DGPU_TARGETS=$ARCH -DA=1'
+    assert reviewed(cmake=line)[0] == Request("any", ("gfx906", "gfx908"), defines={"A": "1"})
+    request, fates = reviewed(cmake=line, arch=("MI50",))
+    assert request.arch == ("MI50",)
+    assert fates["AMDGPU_TARGETS"] == "dropped: the build is for gfx906"
+
+
+def test_another_machines_places_are_dropped_even_from_flags():
+    request, fates = reviewed(
+        cmake="TOKEN=secret cmake -DCMAKE_HIP_COMPILER=$R/clang -Dhip_DIR=/x -DCMAKE_C_FLAGS=-I/x "
+        '-DCMAKE_HIP_FLAGS="--rocm-path=$(hipconfig -R) -mllvm -x -I /y" -DCMAKE_BUILD_TYPE=Debug'
+    )
+    assert request.defines == {"CMAKE_HIP_FLAGS": "-mllvm -x", "CMAKE_BUILD_TYPE": "Debug"}
+    assert {"TOKEN", "hip_DIR", "-I/x in CMAKE_C_FLAGS"} < fates.keys()
+    assert "secret" not in repr((request.to_json(), fates))
+
+
+def test_a_define_replaces_the_lines_and_is_never_dropped_for_being_a_place():
+    defines = {"A": "2", "B_DIR": "/x"}
+    assert reviewed(cmake="cmake -DA=$UNSET", defines=defines)[0].defines == defines
+
+
+def test_defines_that_agree_are_accepted_and_all_others_told_at_once():
+    defines = {"GPU_TARGETS": "gfx906", "AMDGPU_TARGETS": "gfx908", "CMAKE_C_COMPILER": "cc"}
+    with pytest.raises(InputError, match=r"(?s)2 options.*AMDGPU_TARGETS.*--arch.*--toolchain"):
+        reviewed(arch=("mi50",), defines=defines)
