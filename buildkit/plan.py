@@ -34,6 +34,11 @@ class Step(ABC):
     The code of a step from elsewhere enters the key by itself.
     """
 
+    @property
+    def rough_seconds(self) -> float:
+        """Of one core, with nothing cached. It is the step's share of the progress bar."""
+        return 3
+
     def outside_files(self) -> list[Path]:
         """Files of this machine that its fields only name. Their content enters the key."""
         return []

@@ -1,8 +1,7 @@
-"""The flags and output that all build commands share."""
+"""The flags and steps that all build commands share."""
 
 import dataclasses
 import inspect
-import shlex
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
@@ -13,15 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from buildkit.cli import verdict
-from buildkit.cli.output import JsonFlag, emit, table
+from buildkit.cli.output import JsonFlag
+from buildkit.cli.terminal import Terminal
 
 if TYPE_CHECKING:
-    from buildkit.engine.build import Built
-    from buildkit.plan import Plan
     from buildkit.request import Request
-    from buildkit.validate.model import Validation
-
-_FATES = ("Option", "What became of it")
 
 PythonFlag = Annotated[
     str | None, Option(metavar="PATH", help="The Python, or its venv, whose torch to fit.")
@@ -70,6 +65,9 @@ class Flags:
     no_emulate: Annotated[
         bool, Option("--no-emulate", help="With no card here, do not try a virtual one.")
     ] = False
+    verbose: Annotated[
+        bool, Option("-v", "--verbose", help="Also print every part, wheel and check.")
+    ] = False
     as_json: JsonFlag = False
 
     def request(
@@ -113,12 +111,15 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def run(request: "Request", flags: Flags) -> None:
     from buildkit.artifact import export
+    from buildkit.cli import build_output
     from buildkit.engine import pipeline, planning, recipes
     from buildkit.engine.build import Builder
     from buildkit.machines.hosts import for_host
     from buildkit.store import entries
     from buildkit.support import destinations, progress
 
+    if flags.verbose:
+        progress.listen(Terminal(verbose=True))
     if flags.out:
         export.check_folder(flags.out, recipes.find(request.recipe).name)
     if flags.tar:
@@ -126,10 +127,10 @@ def run(request: "Request", flags: Flags) -> None:
     runner = for_host(flags.on)
     plan = planning.make_plan(request, runner)
     if flags.dry_run:
-        _show_plan(plan, flags.as_json)
+        build_output.show_plan(plan, flags.as_json, flags.verbose)
         return
     if plan.fates:
-        progress.note(table(_FATES, plan.fates))
+        progress.note(build_output.fates(plan))
     builder = Builder(flags.jobs, flags.scheduler, verify=bool(flags.out or flags.tar))
     result = pipeline.run(
         plan, runner, builder, require_gpu=flags.require_gpu, emulate=not flags.no_emulate
@@ -143,84 +144,7 @@ def run(request: "Request", flags: Flags) -> None:
             export.to_folder(built.path, flags.out)
             built = dataclasses.replace(built, path=flags.out.absolute())
     with redirect_stdout(sys.stderr if tar and destinations.is_stdout(tar) else sys.stdout):
-        _show_build(built, result.validation, tar, flags)
+        build_output.show_build(
+            built, result.validation, tar, flags.on, flags.as_json, flags.verbose
+        )
     verdict.exit_if_failed(result.validation)
-
-
-def _summary(plan: "Plan") -> tuple[dict[str, Any], list[tuple[str, object]]]:
-    """A plan for programs, and for people."""
-    source, toolchain = plan.source, plan.toolchain
-    document = {
-        "key": plan.key,
-        "recipe": plan.recipe,
-        "targets": plan.targets,
-        "source": {
-            "version": source.version,
-            "kind": source.kind,
-            "digest": source.digest,
-            "origin": source.origin,
-        },
-        "toolchain": toolchain
-        and {"name": toolchain.name, "id": toolchain.id, "hip_version": toolchain.hip_version},
-    }
-    rows: list[tuple[str, object]] = [
-        ("Build:", f"{plan.recipe} {source.version} for {', '.join(plan.targets)}"),
-        ("Source:", source.origin),
-        ("Toolchain:", f"{toolchain.name}, HIP {toolchain.hip_version}" if toolchain else "none"),
-        ("Key:", plan.key),
-    ]
-    return document, rows
-
-
-def _not_passed_on(plan: "Plan") -> list[str]:
-    from buildkit.request.review import PASSED_ON
-
-    return [f"{options}: {fate}." for options, fate in plan.fates if fate != PASSED_ON]
-
-
-def _show_plan(plan: "Plan", as_json: bool) -> None:
-    from buildkit.store import entries
-
-    document, rows = _summary(plan)
-    components: list[dict[str, Any]] = [
-        {"name": c.name, "key": c.key, "stored": bool(entries.get(c.key)), "inputs": c.inputs}
-        for c in plan.components
-    ]
-
-    def for_people() -> str:
-        lines = [table((), rows), "", *([table(_FATES, plan.fates), ""] if plan.fates else [])]
-        for each in components:
-            lines.append(f"{each['name']} {each['key']}{' (stored)' if each['stored'] else ''}")
-            if "goals" in each["inputs"]:  # a CMake build
-                lines += [f"    -D{k}={v}" for k, v in each["inputs"]["options"].items()]
-        return "\n".join([*lines, *(f"Note: {note}" for note in plan.notes)])
-
-    notes = [*_not_passed_on(plan), *plan.notes]
-    emit(document | {"components": components, "notes": notes}, as_json, for_people)
-
-
-def _show_build(built: "Built", checked: "Validation", tar: Path | None, flags: Flags) -> None:
-    from buildkit.wheels.install import install_command
-
-    document, rows = _summary(built.plan)
-    usable = built.wheels and checked.verdict != "failed"
-    install = install_command(built.wheels) if usable else None
-    document |= {
-        "cached": built.cached,
-        "path": built.path,
-        "tar": tar,
-        "wheels": built.wheels,
-        "install": install,
-        "notes": [*_not_passed_on(built.plan), *built.notes],
-        "validation": checked.to_json(),
-    }
-    rows.append(("Folder:", f"{built.path}{' (cached)' if built.cached else ''}"))
-    rows += [("Tarball:", tar)] if tar else []
-    rows += [("Wheel:", wheel) for wheel in built.wheels]
-    rows += [("Install:", shlex.join(install))] if install else []
-    notes = [f"Note: {note}" for note in built.notes]
-    emit(
-        document,
-        flags.as_json,
-        lambda: "\n".join([table((), rows), *notes, verdict.describe(checked)]),
-    )

@@ -10,9 +10,18 @@ from buildkit.support.progress import Advance, Listener
 _SECONDS_BETWEEN_LINES = 60
 
 
+class _Titles(list[str]):
+    def __str__(self) -> str:
+        return "".join(f"({title})" for title in self[-1:])
+
+
 class Terminal(Listener):
-    def __init__(self) -> None:
-        self._drawing = False
+    """On a terminal, a step within another only shows in that one's bar, unless `verbose`."""
+
+    def __init__(self, *, verbose: bool = False) -> None:
+        self._verbose = verbose
+        self._inner: list[str] | None = None
+        """While a bar is drawn, the titles of the steps within it."""
 
     def note(self, message: str) -> None:
         print(message, file=sys.stderr, flush=True)
@@ -22,32 +31,36 @@ class Terminal(Listener):
 
     @contextmanager
     def step(self, title: str) -> Iterator[Advance]:
-        start = time.monotonic()
-        use_bar = sys.stderr.isatty() and not self._drawing
-        with self._bar(title, start) if use_bar else self._lines(title, start) as advance:
+        start, in_a_bar = time.monotonic(), self._inner is not None
+        if self._inner is not None:
+            shown = _listed(title, self._inner)
+        else:
+            shown = self._bar(title, start) if sys.stderr.isatty() else self._lines(title, start)
+        with shown as advance:
             yield advance
-        self.note(f"{title}: done in {_clock(time.monotonic() - start)}")
+        if self._verbose or not in_a_bar:
+            self.note(f"{title}: done in {_clock(time.monotonic() - start)}")
 
     @contextmanager
     def _bar(self, title: str, start: float) -> Iterator[Advance]:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+        inner = self._inner = _Titles()
         columns = (
             TextColumn("{task.description}", markup=False),
-            BarColumn(),
+            BarColumn(bar_width=20),
             TimeElapsedColumn(),
-            TextColumn("{task.fields[status]}"),
+            TextColumn("{task.fields[status]} {task.fields[inner]}", markup=False),
         )
-        self._drawing = True
         try:
             with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-                task = bar.add_task(title, total=None, status="")
+                task = bar.add_task(title, total=None, status="", inner=inner)
                 yield lambda done, total: bar.update(
                     task, completed=done, total=total, status=_status(done, total, start)
                 )
         finally:
-            self._drawing = False
+            self._inner = None
 
     @contextmanager
     def _lines(self, title: str, start: float) -> Iterator[Advance]:
@@ -61,6 +74,15 @@ class Terminal(Listener):
 
         self.note(f"{title} ...")
         yield advance
+
+
+@contextmanager
+def _listed(title: str, titles: list[str]) -> Iterator[Advance]:
+    titles.append(title)
+    try:
+        yield lambda done, total: None
+    finally:
+        titles.remove(title)
 
 
 def _status(done: float, total: float, start: float) -> str:

@@ -14,7 +14,7 @@ from buildkit.plan import Component, Plan
 from buildkit.steps import cmake
 from buildkit.steps.wheel import has_stale_pins
 from buildkit.store import builds, entries
-from buildkit.support import home
+from buildkit.support import home, progress
 
 if TYPE_CHECKING:
     from buildkit.store.remote import SharedStore
@@ -132,13 +132,22 @@ class Builder:
             from buildkit.toolchain.probe import probe
 
             probe(prepare(plan.toolchain, plan.targets), plan.targets)
-        for component in components:
-            try:
-                execute.make(component, self._parallel_jobs, allow_unused=_allows_unused(plan))
-            except BuildkitError as error:
-                self._failures[component.key] = error
-                raise
-            self._made.add(component.key)
+        done, whole = 0.0, sum(component.step.rough_seconds for component in components)
+        with progress.step(f"Building {plan.recipe} for {', '.join(plan.targets)}") as advance:
+            for component in components:
+                size = component.step.rough_seconds
+                self._make_one(component, plan, progress.part(advance, done, size, whole))
+                advance(done := done + size, whole)
+
+    def _make_one(self, component: Component, plan: Plan, advance: progress.Advance) -> None:
+        try:
+            execute.make(
+                component, self._parallel_jobs, allow_unused=_allows_unused(plan), advance=advance
+            )
+        except BuildkitError as error:
+            self._failures[component.key] = error
+            raise
+        self._made.add(component.key)
 
     def _make_on_cluster(self, components: list[Component], scheduler: str) -> None:
         from buildkit.engine.cluster import spread

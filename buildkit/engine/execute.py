@@ -62,9 +62,16 @@ def stored(component: Component) -> entries.Entry:
 
 
 def make(
-    component: Component, parallel_jobs: int | None = None, *, allow_unused: bool = True
+    component: Component,
+    parallel_jobs: int | None = None,
+    *,
+    allow_unused: bool = True,
+    advance: progress.Advance | None = None,
 ) -> entries.Entry:
-    """Make and store one component whose needs are stored, unless another run does so first."""
+    """Make and store one component whose needs are stored, unless another run does so first.
+
+    `advance` hears of its progress, if it is part of a larger build.
+    """
     with home.lock(component.key, component.name):
         if entry := entries.whole(component.key):
             return entry
@@ -75,9 +82,9 @@ def make(
         (draft / "files").mkdir(parents=True)
         log = home.folder("logs") / f"{name}.log"
         log.write_text("")
-        with progress.step(f"Making {component.name}") as advance:
+        with progress.step(f"Making {component.name}") as alone:
             count = parallel_jobs or config.load().jobs or jobs.affordable()
-            job = Job(component, work, draft / "files", log, advance, max(1, count))
+            job = Job(component, work, draft / "files", log, advance or alone, max(1, count))
             job.allow_unused = allow_unused
             _run(job)
             entry = entries.add(

@@ -40,10 +40,12 @@ class BatchedBuild(CMakeBuild):
             "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
         }
 
-    def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
-        project = job.work / "src" / self.subfolder
+    def _adjust(self, project: Path) -> None:
         for header in self.unguarded_headers:
             _guard(project / header)
+
+    def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
+        project = job.work / "src" / self.subfolder
         units = _unbatched_units(job.work, build)
         chosen = batches.choose(units, self.rules, project)
         seconds = {unit.source: self._seconds(unit.source, project) for unit in units}

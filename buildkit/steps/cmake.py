@@ -48,6 +48,10 @@ class CMakeBuild(Step):
     must_use: tuple[str, ...] = ()
     """The user's options. One that CMake never looks at takes `--allow-unused`."""
 
+    @property
+    def rough_seconds(self) -> float:
+        return (800 if self.targets else 35) * (len(self.goals) + len(self.optional_goals))
+
     def outside_files(self) -> list[Path]:
         values = (self.options[name] for name in sorted(self.options))
         return [path for value in values for path in files_named_in(value)]

@@ -6,6 +6,7 @@ from buildkit.sources import patches
 from buildkit.support import files, process
 from buildkit.toolchain.prepare import prepare
 from recipes.llama import planning
+from recipes.llama.tree import VENDORED
 
 from .bench import Bench, Result
 from .measure import CompileLog, cost
@@ -24,9 +25,7 @@ def run(bench: Bench) -> None:
     source, build, log = folder / "src", folder / "build", folder / "log.txt"
     plan.source.copy_to(source)
     # Without these, the compiler crashes.
-    patches.apply(
-        patches.builtin("llama", plan.source.version, plan.targets), source, planning.VENDORED
-    )
+    patches.apply(patches.builtin("llama", plan.source.version, plan.targets), source, VENDORED)
 
     timer, ninja = CompileLog(folder), process.own_program("ninja")
     options = _TYPED | _OFFLINE_AND_COLD | rocm.cmake_options()
@@ -34,7 +33,7 @@ def run(bench: Bench) -> None:
     options |= {f"CMAKE_{x}_COMPILER_LAUNCHER": str(timer.launcher) for x in ("C", "CXX", "HIP")}
     env = rocm.environment() | {"HOME": str(folder), "GIT_CEILING_DIRECTORIES": str(folder)}
     cmake: process.Command
-    cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source / planning.VENDORED]
+    cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source / VENDORED]
     spent = cost([*cmake, "-B", build, *(f"-D{k}={v}" for k, v in options.items())], env, log)
 
     listing = process.run([ninja, "-t", "targets", "all"], cwd=build).stdout

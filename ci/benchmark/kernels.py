@@ -14,7 +14,7 @@ from buildkit.plan import Component, Plan
 from buildkit.request import Request
 from buildkit.store import entries
 from buildkit.toolchain.prepare import prepare
-from recipes.llama import planning
+from recipes.llama.tree import VENDORED
 
 from . import sweep
 from .bench import Bench, Result
@@ -42,7 +42,7 @@ def _against_plain(target: str, folder: Path) -> Result:
     artifact = _made(plan.artifact)
     plain_plan = make_plan(Request("llama", arch=(target,), wheels=False, plain=True))
     plain = _made(_part(plain_plan, "hip")) / _LIBRARY
-    ggml = _made(_part(plan, "source")) / planning.VENDORED / "ggml"
+    ggml = _made(_part(plan, "source")) / VENDORED / "ggml"
     rocm = prepare(plan.toolchain, plan.targets)
     program = sweep.build(rocm, ggml, artifact, folder)
 

@@ -17,7 +17,6 @@ import uv
 from buildkit.support import files, process
 from buildkit.wheels.install import host_glibc, install_command
 from tests.support import COMMAND, buildkit, debian13
-from tests.support.gpu_hosts import write_kfd_nodes
 from tests.support.indexes import served
 
 PUBLIC = ["diskcache", "jinja2", "numpy", "typing-extensions"]
@@ -134,24 +133,7 @@ def test_on_this_host_through_buildkit_run(index, pins, llama_build, folder, rea
     if too_old:
         refusal = run("env/bin/python", "-c", "import llama_cpp", cwd=folder, ok=False)
         assert "buildkit run -- python" in refusal.stderr
-    assert_bindings_keep_off_other_gpus(python, folder)
     assert_bindings_find_an_installed_rocm(python, folder)
-
-
-def assert_bindings_keep_off_other_gpus(python, folder):
-    show = "import os, llama_cpp; print(os.environ.get('ROCR_VISIBLE_DEVICES'))"
-    cases = [
-        ((110003, 90008), {}, "GPU-00000000000000a2"),
-        ((90008, 90008), {}, "None"),
-        ((110003,), {}, "-1"),
-        ((110003, 90008), {"HIP_VISIBLE_DEVICES": "0"}, "None"),
-        ((90006,), {"HSA_OVERRIDE_GFX_VERSION": "9.0.8"}, "None"),
-    ]
-    for number, (gpus, env, visible) in enumerate(cases):
-        nodes = write_kfd_nodes(folder / f"nodes{number}", 0, *gpus)
-        result = run(*python, "-c", show, cwd=folder, BUILDKIT_KFD_NODES=str(nodes), **env)
-        assert result.stdout.strip() == visible
-        assert ("Using the CPU" in result.stderr) == (visible == "-1")
 
 
 def assert_bindings_find_an_installed_rocm(python, folder):

@@ -1,7 +1,6 @@
 """The real llama.cpp build, as its users get it. Nothing here runs on a GPU."""
 
 import json
-import os
 import shutil
 import socket
 import ssl
@@ -132,12 +131,9 @@ def test_the_router_starts_a_server_that_answers(unpacked, smollm, tmp_path):
     assert "Paris" in answer["choices"][0]["message"]["content"]
 
 
-def test_the_server_has_the_web_ui_or_the_result_says_so(unpacked, llama_build):
+def test_the_server_has_the_web_ui(unpacked):
     with server(unpacked) as url:
-        has_ui = "<html" in requests.get(url, timeout=60).text
-    assert has_ui != any("no web UI" in note for note in llama_build["notes"])
-    if os.environ.get("BUILDKIT_TEST_NODE"):  # a recent Node is on PATH
-        assert has_ui
+        assert "<html" in requests.get(url, timeout=60).text
 
 
 def test_a_model_downloads_over_https(unpacked, tmp_path):
