@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from buildkit.errors import InputError, StoreError
+from buildkit.errors import StoreError
 
 _DRAFT = re.compile(r"\..+\.(\d{1,7})-\d{6,}\.draft")
 
@@ -89,20 +89,6 @@ def sweep_drafts(folder: Path) -> None:
         for name in os.listdir(folder):  # noqa: PTH208 (an index has thousands)
             if (draft := _DRAFT.fullmatch(name)) and not Path("/proc", draft[1]).exists():
                 remove(folder / name)
-
-
-def require_writable(folder: Path) -> None:
-    """Refuse, ahead of long work, a folder that could not be made or written to. Leaves nothing."""
-    import tempfile
-
-    folder = folder.absolute()
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {nearest}: {error.strerror}.", "Name a folder that you may write to."
-        ) from error
 
 
 def write_json(path: Path, value: object) -> None:

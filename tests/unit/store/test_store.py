@@ -5,7 +5,9 @@ import pytest
 
 from buildkit.errors import InputError, StoreError
 from buildkit.store import builds, entries, upkeep
+from buildkit.support import files
 from buildkit.support import home as buildkit_home
+from tests.support.sources import write_tree
 
 SOURCE, OLD, NEW = (letter * entries.KEY_LENGTH for letter in "abc")
 
@@ -88,3 +90,24 @@ def test_a_store_from_a_newer_buildkit_is_left_alone(home):
     with pytest.raises(StoreError, match="newer buildkit"):
         upkeep.collect(timedelta(0))
     assert (home / "store" / SOURCE / "files/data").exists()
+
+
+def test_gc_takes_only_its_own_scratch_files(home):
+    ours = [f"work/hip-{OLD}/src/a.c", f"logs/hip-{OLD}.log", f"downloads/archives/{'a' * 64}"]
+    theirs = ["work/thesis/one.tex", "logs/train.log", "downloads/archives/photos.zip"]
+    write_tree(home, dict.fromkeys([*ours, *theirs], ""))
+    assert len(upkeep.collect(timedelta(0)).leftovers) == len(ours)
+    assert [name for name in (*ours, *theirs) if (home / name).exists()] == theirs
+
+
+def test_a_gc_that_is_cut_short_leaves_no_half_entry(two_builds, monkeypatch):
+    def cut_short(path):
+        if path.exists():
+            (path / "files/data").unlink()
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(files, "remove", cut_short)
+        upkeep.collect(timedelta(days=30))
+    assert upkeep.verify(entries.stored_keys()) == {}
+    assert len(upkeep.collect(timedelta(days=30)).leftovers) == 1
