@@ -19,7 +19,7 @@ def run(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a program on virtual cards, or Python on a glibc that is new enough for the wheels."""
+    """Run a program on virtual cards, or on a newer glibc."""
     from buildkit.wheels import run as running
 
     machine = None
