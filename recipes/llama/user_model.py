@@ -1,30 +1,30 @@
-"""The GGUF that the user names."""
+"""The GGUF that the user names: on the machine where programs run, or on this one."""
 
 import re
 from pathlib import Path
 
 from buildkit.errors import InputError
+from buildkit.machines import paths
+from buildkit.machines.local import LocalRunner
 from buildkit.machines.runner import Runner
 
 _PART = re.compile(r"(.+)-(\d{5})-of-(\d{5})\.gguf")
+_MAGIC = b"GGUF"
 
 
-def find(name: str | Path) -> Path:
+def find(name: str | Path, runner: Runner | None = None) -> Path:
     """The GGUF that the user named, or its first part. Raises `InputError` for anything else."""
-    path = Path(name).expanduser().absolute()
-    if part := _PART.fullmatch(path.name):
-        path = path.with_name(f"{part[1]}-00001-of-{part[3]}.gguf")
-    for each in (path, *other_parts(path)):
-        try:
-            with each.open("rb") as stream:
-                magic = stream.read(4)
-        except OSError as error:
-            raise InputError(
-                f"Cannot read the model {each}: {error.strerror}.", "Name a GGUF on this machine."
-            ) from error
-        if magic != b"GGUF":
-            raise InputError(f"{each} is not a GGUF file.", "Check that its download finished.")
-    return path
+    here = _first_part(paths.absolute(LocalRunner(), str(name)))
+    if runner and runner.destination:
+        there = _first_part(paths.absolute(runner, str(name)))
+        if _has(runner, there, like=here):
+            return _checked(there, runner, f"Name a GGUF on {runner.name}.")
+        return _checked(here, LocalRunner(), f"Name a GGUF on {runner.name} or on this machine.")
+    return _checked(here, LocalRunner(), "Name a GGUF on this machine.")
+
+
+def parts(model: Path) -> list[Path]:
+    return [model, *other_parts(model)]
 
 
 def other_parts(model: Path) -> list[Path]:
@@ -35,6 +35,37 @@ def other_parts(model: Path) -> list[Path]:
     return [model.with_name(f"{part[1]}-{number:05}-of-{part[3]}.gguf") for number in numbers]
 
 
+def is_there(model: Path, runner: Runner) -> bool:
+    return _has(runner, model, like=model)
+
+
+def size(model: Path, runner: Runner) -> int:
+    holder = runner if is_there(model, runner) else LocalRunner()
+    return sum(found.size for part in parts(model) if (found := paths.look(holder, part)))
+
+
 def place(model: Path, runner: Runner) -> Path:
     """Its path on the machine where programs run."""
-    return runner.place(model, *other_parts(model))
+    return model if is_there(model, runner) else runner.place(*parts(model))
+
+
+def _has(runner: Runner, path: Path, like: Path) -> bool:
+    """A file of another size than this machine's is another model."""
+    found, ours = paths.look(runner, path), paths.look(LocalRunner(), like)
+    return found is not None and (ours is None or ours.size == found.size)
+
+
+def _first_part(path: Path) -> Path:
+    part = _PART.fullmatch(path.name)
+    return path.with_name(f"{part[1]}-00001-of-{part[3]}.gguf") if part else path
+
+
+def _checked(model: Path, holder: Runner, advice: str) -> Path:
+    for part in parts(model):
+        found = paths.look(holder, part)
+        if not found or found.start is None:
+            why = "it is not a file that you may read" if found else "there is no such file"
+            raise InputError(f"Cannot read the model {part}: {why}.", advice)
+        if not found.start.startswith(_MAGIC):
+            raise InputError(f"{part} is not a GGUF file.", "Check that its download finished.")
+    return model
