@@ -1,22 +1,31 @@
 """What the commands on profiles share."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from buildkit.cli.output import emit, table
+from buildkit.errors import CheckError
+from buildkit.support import progress
 
 if TYPE_CHECKING:
     from buildkit.store.links import Links
 
 Profile = Annotated[str | None, typer.Argument(help="Default: the only one, or else `default`.")]
 
-RESTART = "A running program keeps its old build until you restart it."
+
+def after_move(profile: str) -> str:
+    from buildkit.features.deploy.deployment import record
+
+    if found := record(profile):
+        return f"The service {found.place} has answered with it."
+    return "A running program keeps its old build until you restart it."
 
 
 def show_move(links: "Links", as_json: bool) -> None:
     state = state_of(links)
-    emit(state, as_json, lambda: f"{in_words(state)}\n{RESTART}")
+    emit(state, as_json, lambda: f"{in_words(state)}\n{after_move(links.profile)}")
 
 
 def state_of(links: "Links") -> dict[str, Any]:
@@ -41,3 +50,15 @@ def in_words(state: dict[str, Any]) -> str:
         build = state[role] or {"key": "none"}
         rows.append((f"{role.title()}:", "  ".join(filter(None, build.values()))))
     return table((), rows)
+
+
+def refuse(reason: str, log: Path | None = None) -> NoReturn:
+    """The result has been printed by now, so this ends without a second JSON document."""
+    progress.note(f"error: {reason}")
+    if log:
+        from buildkit.features.doctor import explain
+
+        progress.note(f"Full log: {log}")
+        if findings := explain.explain_file(log):
+            progress.note(f"\n{explain.for_people(findings)}")
+    raise typer.Exit(CheckError.exit_code)

@@ -1,14 +1,9 @@
 """`buildkit profiles`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from buildkit.cli.output import JsonFlag, emit
 from buildkit.cli.profile_state import in_words, state_of
-
-if TYPE_CHECKING:
-    pass
 
 
 def register(app: typer.Typer) -> None:
@@ -21,5 +16,5 @@ def list_profiles(as_json: JsonFlag = False) -> None:
     from buildkit.store import links
 
     states = [state_of(links.read(name)) for name in profiles.names()]
-    nothing = "There are no profiles. `buildkit upgrade` or `buildkit use KEY` makes one."
+    nothing = "There are no profiles. `buildkit deploy` or `buildkit upgrade` makes one."
     emit({"profiles": states}, as_json, lambda: "\n\n".join(map(in_words, states)) or nothing)

@@ -6,9 +6,7 @@ import typer
 
 from buildkit.cli import verdict
 from buildkit.cli.output import JsonFlag, emit
-from buildkit.cli.profile_state import RESTART, Profile, in_words, state_of
-from buildkit.errors import CheckError
-from buildkit.support import progress
+from buildkit.cli.profile_state import Profile, after_move, in_words, refuse, state_of
 
 if TYPE_CHECKING:
     from buildkit.features.upgrade.attempt import Attempt
@@ -65,8 +63,7 @@ def upgrade(
     }
     emit(document, as_json, lambda: _attempt_in_words(result, document))
     if result.refusal:
-        progress.note(f"error: {result.refusal}")
-        raise typer.Exit(CheckError.exit_code)
+        refuse(result.refusal, result.log)
 
 
 def _attempt_in_words(result: "Attempt", state: dict[str, Any]) -> str:
@@ -74,7 +71,7 @@ def _attempt_in_words(result: "Attempt", state: dict[str, Any]) -> str:
     ending = {
         "planned": f"An upgrade would build and check {candidate}.",
         "up-to-date": f"Up to date: {candidate} is in use.",
-        "upgraded": f"Upgraded to {candidate}. {RESTART}",
+        "upgraded": f"Upgraded to {candidate}. {after_move(result.links.profile)}",
         "refused": f"Not upgraded to {candidate}. The link has not moved.",
     }
     checks = [verdict.describe(result.validation), ""] if result.validation else []

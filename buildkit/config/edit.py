@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,15 @@ from buildkit.support import destinations, files, home, text
 def path() -> Path:
     """The file in force, or where a new one goes. A link to it stays a link."""
     return (find() or home.root() / FILE_NAME).resolve()
+
+
+def changed(table: Profile, keys: Mapping[str, Any]) -> Profile:
+    """A table with the keys that flags set. Nothing is written."""
+    merged = {k: getattr(table, k) | v if isinstance(v, dict) else v for k, v in keys.items()}
+    try:
+        return replace(table, **merged)
+    except ValueError as error:
+        raise InputError(f"A flag has a wrong value: {error}.", "Correct it.") from error
 
 
 def with_keys(profile: str, keys: Mapping[str, object]) -> Profile:

@@ -37,7 +37,10 @@ class Profile(Matrix):
     """This pair takes the place of the one in `[validate]`."""
 
     def __post_init__(self) -> None:
-        ipaddress.ip_address(self.listen)
+        try:
+            ipaddress.ip_address(self.listen)
+        except ValueError:
+            raise ValueError("listen must be an IP address, such as 0.0.0.0 for all") from None
         Validate(stop_hook=self.stop_hook, start_hook=self.start_hook)
         if self.port is not None and not 0 < self.port < 2**16:
             raise ValueError("port must be between 1 and 65535")

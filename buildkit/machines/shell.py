@@ -1,9 +1,11 @@
 """Giving `sh` a script and its input through a pipe, where no list of processes shows them."""
 
 import os
+import shlex
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO
 
 from buildkit.errors import RemoteError
@@ -22,6 +24,13 @@ def output(runner: Runner, script: str, data: Iterable[bytes] | None = None) -> 
             "Check that it has coreutils, and room in the user's home and in /tmp.",
         )
     return result.stdout
+
+
+def writing(path: Path, text: str) -> str:
+    """Shell text that writes a file, whole or not at all, even if the power fails."""
+    folder, file, draft = (shlex.quote(str(each)) for each in (path.parent, path, f"{path}.draft"))
+    steps = [f"mkdir -p {folder}", f"printf %s {shlex.quote(text)} >{draft}", f"sync {draft}"]
+    return "\n".join([*steps, f"mv -T {draft} {file}"])
 
 
 @contextmanager

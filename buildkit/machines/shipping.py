@@ -7,6 +7,7 @@ so a new build brings its own few files and shares the runtime of the last one.
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -22,19 +23,23 @@ mkdir -p "${root:=${XDG_CACHE_HOME:-$HOME/.cache}/buildkit/remote-1}"
 cd "$root"
 mkdir -p objects trees
 """
-# A file gets its name only once it is whole, so a dropped connection costs one file at most.
+# A file gets its name only once it is whole on the disk, so a dropped connection or a power cut
+# costs one file at most.
 _RECEIVE = """
 receive() {
   head -c "$2" >objects/.part-$$
   [ "$(sha256sum <objects/.part-$$)" = "${1%.*}  -" ] || { echo "$1 came damaged" >&2; exit 1; }
   chmod "${1#*.}" objects/.part-$$
+  sync objects/.part-$$
   mv objects/.part-$$ "objects/$1"
 }
 trap 'rm -f objects/.part-$$' EXIT
 """
+# A deployed build is a tree of links elsewhere, so its files have more than one, and stay.
 _PRUNE = f"""
 ls -t trees | tail -n +{_KEPT_TREES + 1} | while read -r old; do rm -rf "trees/$old"; done
-stat -c '%h %n' objects/* | while read -r links name; do [ "$links" -gt 1 ] || rm "$name"; done
+stat -c '%h %n' objects/* 2>/dev/null |
+  while read -r links name; do [ "$links" -gt 1 ] || rm "$name"; done
 """
 
 
@@ -62,7 +67,7 @@ def ship(paths: Sequence[Path], machine: str, shell: Shell) -> Path:
     regular = _described({name: path for name, path in named.items() if name not in links})
     tree = "trees/" + files.digest([{n: f.object for n, f in regular.items()}, links])[:20]
 
-    with home.lock(f"shipping-{files.digest(machine)[:12]}", f"copying to {machine}"):
+    with _alone(machine):
         survey = f"pwd; if [ -d {tree} ]; then touch {tree}; echo whole; else ls objects; fi"
         root, *there = shell(_ENTER + survey).splitlines()
         if there != ["whole"]:
@@ -74,6 +79,18 @@ def ship(paths: Sequence[Path], machine: str, shell: Shell) -> Path:
             with progress.step(f"Sending {megabytes:,.0f} MB to {machine}") as advance:
                 shell("\n".join(script), _stream(list(missing.values()), advance))
     return Path(root, tree) if first.is_dir() else Path(root, tree, first.name)
+
+
+def forget(trees: Sequence[str], machine: str, shell: Shell) -> None:
+    """Remove the trees of these names, and the files that nothing else has a link to."""
+    with _alone(machine):
+        shell(
+            "\n".join([_ENTER, shlex.join(["rm", "-rf", *(f"trees/{t}" for t in trees)]), _PRUNE])
+        )
+
+
+def _alone(machine: str) -> AbstractContextManager[None]:
+    return home.lock(f"shipping-{files.digest(machine)[:12]}", f"copying to {machine}")
 
 
 def _described(named: dict[str, Path]) -> dict[str, _File]:

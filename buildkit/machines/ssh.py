@@ -158,12 +158,16 @@ class SshRunner(Runner):
 
     @cached_property
     def _host(self) -> Host:
-        nodes = self.variables().get("BUILDKIT_KFD_NODES") or kfd.NODES
+        other_nodes = self.variables().get(kfd.OTHER_NODES)
+        nodes = other_nodes or kfd.NODES
         found = {Path(p).parent.name: t for p, t in self.read([f"{nodes}/*/properties"]).items()}
         in_kfd = kfd.parse(found[node] for node in sorted(filter(str.isdecimal, found), key=int))
         listing = self.script(_ROCMINFO, timeout=shell.SECONDS_FOR_SMALL_JOBS)
         cut_short = not listing.ok and rocminfo.parse(listing.stdout)
-        return detect.conclude("" if cut_short else listing.stdout, in_kfd, self.variables())
+        listed = f"ls -d {kfd.DEVICE} /dev/dri/* 2>/dev/null; true"
+        devices = None if other_nodes else self._must(listed).split()
+        output = "" if cut_short else listing.stdout
+        return detect.conclude(output, in_kfd, self.variables(), devices)
 
     def _limited(
         self,

@@ -1,7 +1,8 @@
 """A profile's links into the store, which also keep their builds from being collected.
 
-    profiles/NAME/current      the build in use
-    profiles/NAME/before-KEY   the one before it, for as long as KEY is current
+    profiles/NAME/current           the build in use
+    profiles/NAME/before-KEY        the one before it, for as long as KEY is current
+    profiles/NAME/deployment.json   where it is served, if it is deployed
 
 Two links cannot be replaced in one step. Naming the second after the target of the first lets one
 rename move both, so a kill at any point leaves the old pair or the new one.
@@ -19,6 +20,7 @@ from buildkit.support import files, home
 
 _CURRENT = "current"
 _BEFORE = "before-"
+DEPLOYMENT = "deployment.json"
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,16 @@ class Links:
     @property
     def path(self) -> Path:
         """What a service is pointed at."""
-        return _folder(self.profile) / _CURRENT
+        return folder(self.profile) / _CURRENT
 
 
 def names() -> list[str]:
-    """The profiles that have a build."""
-    folders = home.folder("profiles").iterdir()
-    return sorted(folder.name for folder in folders if (folder / _CURRENT).is_symlink())
+    """The profiles that have a build, or a service."""
+    return sorted(
+        each.name
+        for each in home.folder("profiles").iterdir()
+        if (each / _CURRENT).is_symlink() or (each / DEPLOYMENT).exists()
+    )
 
 
 def read(profile: str) -> Links:
@@ -49,8 +54,8 @@ def read(profile: str) -> Links:
 def held(profile: str) -> Iterator[Links]:
     """The links, which no other run moves, and whose builds none collects, until this ends."""
     with entries.in_use(), home.lock(f"profile-{profile}", f"the profile {profile}"):
-        current = _key(_folder(profile) / _CURRENT)
-        previous = _key(_folder(profile) / f"{_BEFORE}{current}") if current else None
+        current = _key(folder(profile) / _CURRENT)
+        previous = _key(folder(profile) / f"{_BEFORE}{current}") if current else None
         yield Links(profile, current, previous)
 
 
@@ -71,7 +76,7 @@ def move(links: Links, key: str) -> Links:
     return Links(links.profile, key, links.current)
 
 
-def _folder(profile: str) -> Path:
+def folder(profile: str) -> Path:
     return home.root() / "profiles" / profile
 
 

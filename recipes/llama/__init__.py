@@ -8,6 +8,7 @@ from . import options, packing, planning
 from .benchmark import LlamaBench
 from .checks import emulated, ladder
 from .image import IMAGE
+from .server import LlamaServer
 from .tree import PINS
 
 UPSTREAM = Upstream(
@@ -32,5 +33,6 @@ RECIPE = Recipe(
     review=options.review,
     benchmark=LlamaBench,
     image=IMAGE,
+    server=LlamaServer(),
     emulated=(emulated.checks,),
 )

@@ -28,6 +28,10 @@ class Box:
     def kfd(self):
         return self.folder / "kfd"
 
+    @property
+    def deployed(self):
+        return self.folder / "100% $data/buildkit/deployed-1"
+
     def objects(self):
         return set((self.folder / "cache").glob("buildkit/*/objects/[0-9a-f]*"))
 
@@ -49,6 +53,7 @@ def running(folder):
     (folder / "login").write_text(
         f"echo Welcome; echo 'You have mail' >&2\n"
         f"export PATH={folder}/bin XDG_CACHE_HOME={folder}/cache BUILDKIT_KFD_NODES={folder}/kfd\n"
+        f"export XDG_DATA_HOME='{folder}/100% $data'\n"
         'eval "exec $SSH_ORIGINAL_COMMAND"\n'
     )
     (folder / "sshd_config").write_text(

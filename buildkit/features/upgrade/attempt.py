@@ -1,18 +1,20 @@
 """An upgrade: build the newest source, check it against the build in use, and only then move."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from buildkit import config
-from buildkit.config.paths import from_config
 from buildkit.config.profiles import Profile
-from buildkit.engine import matrix, pipeline, planning, profiles, validation
+from buildkit.config.validation import Validate
+from buildkit.engine import pipeline, planning, profiles, recipes, succession
 from buildkit.engine.build import Builder
 from buildkit.engine.pipeline import Recheck
-from buildkit.errors import InputError
-from buildkit.machines import cards
-from buildkit.machines.hosts import for_host
+from buildkit.features.deploy import deployment
+from buildkit.features.deploy.deployment import Deployment
+from buildkit.features.deploy.outage import StartError
+from buildkit.features.deploy.switch import switch
 from buildkit.machines.runner import Runner
 from buildkit.plan import Plan
 from buildkit.request import Request
@@ -20,8 +22,7 @@ from buildkit.sources.git import LATEST
 from buildkit.store import builds, entries, links
 from buildkit.store.links import Links
 from buildkit.support import progress
-from buildkit.validate import history, verdicts
-from buildkit.validate.model import NOTHING_TO_PROVE, Validation
+from buildkit.validate.model import Validation
 
 Status = Literal["planned", "up-to-date", "upgraded", "refused"]
 
@@ -51,50 +52,47 @@ class Attempt:
     validation: Validation | None = None
     refusal: str | None = None
     """Why the link stayed, and what to do about it."""
+    log: Path | None = None
+    """Of a server that did not start."""
 
 
 def upgrade(profile: str | None, choices: Choices) -> Attempt:
     # The profile is locked only for the move: a rollback must not wait for a compile.
     with entries.in_use():
-        start = links.read(profiles.chosen(profile))
-        table = _table(start)
-        runner = for_host(table.on if choices.on is None else choices.on)
-        model = choices.model or (str(from_config(table.model)) if table.model else None)
-        settings = validation.chosen_settings(table.recipe, runner, model)
-        request = _request(table, choices, start)
+        name = profiles.chosen(profile)
+        table = profiles.table(name)
+        table = table if choices.on is None else replace(table, on=choices.on)
+        deployed = deployment.find(name, table)
+        runner = deployed.runner if deployed else profiles.runner(table)
+        model = choices.model or _own_model(table, runner)
+        settings = succession.check_settings(table, runner, model)
         if runner.destination:
             runner.host()  # an unreachable machine should show before the compile, not after it
-        plan = planning.make_plan(request, runner)
+        start = deployed.links() if deployed else links.read(name)
+        plan = planning.make_plan(_request(table, choices, start), runner)
         if choices.dry_run:
             return Attempt("up-to-date" if plan.key == start.current else "planned", start, plan)
 
-        recheck = None if plan.key == start.current else Recheck(settings, _baseline(start, plan))
-        checked = pipeline.run(
-            plan, runner, Builder(choices.jobs), recheck=recheck, require_gpu=choices.require_gpu
-        ).validation
-        return _conclude(start, plan, checked, _objection(start, plan, checked, runner, choices))
+        if deployed and not choices.model:
+            settings = deployed.check_settings(plan.targets)
+        upgrading = _Upgrading(start, plan, runner, settings, choices)
+        if deployed and plan.key != start.current:
+            return upgrading.on_box(deployed)
+        return upgrading.here()
 
 
-def _table(start: Links) -> Profile:
-    if table := config.load().profiles.get(start.profile):
-        return table
-    if start.profile != profiles.DEFAULT:
-        # Building with the defaults would drop whatever options that table has.
-        raise InputError(
-            f"No buildkit.toml with a [profiles.{start.profile}] table was found.",
-            "Run this in that file's folder, or name the file in BUILDKIT_CONFIG.",
-        )
-    in_use = _in_use(start)
-    return Profile(in_use.recipe) if in_use else Profile()
+def _own_model(table: Profile, runner: Runner) -> str | None:
+    """Of all that a server takes, the checks can use only a file."""
+    name, server = profiles.model(table), recipes.find(table.recipe).server
+    return None if name and server and server.model(name, runner).kind != "file" else name
 
 
 def _request(table: Profile, choices: Choices, start: Links) -> Request:
-    arch = table.arch if isinstance(table.arch, str) else ",".join(table.arch)
-    (request,) = matrix.expanded(replace(table, arch=arch or ()))
+    request = profiles.request(table)
     source = request.source if choices.source is None else choices.source
     # A source of the user's own is newest as it stands, or at the head of its default branch.
     newest = LATEST if source is None else None
-    in_use = _in_use(start)
+    in_use = builds.get(start.current) if start.current else None
     as_before = tuple(in_use.targets) if in_use and not config.load().arch else ()
     return replace(
         request,
@@ -105,53 +103,66 @@ def _request(table: Profile, choices: Choices, start: Links) -> Request:
     )
 
 
-def _in_use(start: Links) -> builds.Build | None:
-    return builds.get(start.current) if start.current else None
+@dataclass(frozen=True)
+class _Upgrading:
+    start: Links
+    plan: Plan
+    runner: Runner
+    settings: Validate
+    choices: Choices
 
+    def here(self) -> Attempt:
+        checked = self._checked()
+        with links.held(self.start.profile) as now:
+            return self._staying(now, checked) or Attempt(
+                "upgraded", links.move(now, self.plan.key), self.plan, checked
+            )
 
-def _baseline(start: Links, plan: Plan) -> Path | None:
-    """A damaged build must not hold back the one that replaces it."""
-    entry = entries.whole(start.current) if start.current else None
-    if start.current and not entry:
-        progress.warn(f"The build in use, {start.current}, is damaged: no speeds are compared.")
-    return entry.path if entry and entry.name == plan.artifact.name else None
+    def on_box(self, deployed: Deployment) -> Attempt:
+        deployed.rehearse(self.plan.targets, self.plan.key)
+        with switch(deployed, self.plan.key) as under_way:
+            checked = self._checked(under_way.make_room)
+            now = deployed.links() if self._objection(checked) else under_way.prepare()
+            if staying := self._staying(now, checked):
+                return staying
+            try:
+                return Attempt("upgraded", under_way.serve()[0], self.plan, checked)
+            except StartError as error:
+                return Attempt("refused", now, self.plan, checked, str(error), error.log)
 
+    def _checked(self, make_room: Callable[[], None] | None = None) -> Validation:
+        in_use, plan = self.start.current, self.plan
+        recheck = None
+        if plan.key != in_use:
+            recheck = Recheck(self.settings, succession.baseline(in_use, plan), make_room)
+        return pipeline.run(
+            plan,
+            self.runner,
+            Builder(self.choices.jobs),
+            recheck=recheck,
+            require_gpu=self.choices.require_gpu,
+            emulate=not make_room,  # it would prolong the outage
+        ).validation
 
-def _objection(
-    start: Links, plan: Plan, checked: Validation, runner: Runner, choices: Choices
-) -> str | None:
-    if failures := [check.name for check in checked.checks if check.status == "failed"]:
-        return f"{plan.key} failed its checks: {', '.join(failures)}."
-    if verdicts.of(plan.key) == "failed":
-        return f"{plan.key} failed on a GPU before, and only a run on one can clear it."
-    if checked.on_gpu or choices.allow_unproven or start.current in (None, plan.key):
-        return None
-    if cards.fitting(runner, plan.targets) and NOTHING_TO_PROVE not in checked.checks:
-        return (
-            f"{runner.name} has the card, but {plan.key} was not proven on it: the checks say "
-            "why. Put that right, or add --allow-unproven."
+    def _objection(self, checked: Validation) -> str | None:
+        return succession.objection(
+            self.start.current,
+            self.plan.key,
+            self.plan.targets,
+            checked,
+            self.runner,
+            allow_unproven=self.choices.allow_unproven,
         )
-    if start.current and _was_proven(start.current):
-        return (
-            f"The build in use was proven on a GPU, and {plan.key} was not. "
-            "Add --on USER@HOST for the machine with the card, or --allow-unproven."
-        )
-    return None
 
-
-def _was_proven(key: str) -> bool:
-    found = [verdicts.of(key), *(outcome.verdict for outcome in history.outcomes(key))]
-    return "gpu-validated" in found
-
-
-def _conclude(start: Links, plan: Plan, checked: Validation, objection: str | None) -> Attempt:
-    with links.held(start.profile) as now:
-        if not objection and now.current not in (start.current, plan.key):
-            objection = "Another run moved the profile meanwhile. Upgrade again to replace that."
+    def _staying(self, now: Links, checked: Validation) -> Attempt | None:
+        """The outcome, if the profile is not to move."""
+        key, objection = self.plan.key, self._objection(checked)
+        if not objection and now.current not in (self.start.current, key):
+            objection = succession.MOVED_MEANWHILE
         if objection:
-            return Attempt("refused", now, plan, checked, objection)
-        if now.current == plan.key:
-            return Attempt("up-to-date", now, plan, checked)
+            return Attempt("refused", now, self.plan, checked, objection)
+        if now.current == key:
+            return Attempt("up-to-date", now, self.plan, checked)
         if not checked.on_gpu:
-            progress.warn(f"{plan.key} is not proven on a GPU.")
-        return Attempt("upgraded", links.move(now, plan.key), plan, checked)
+            progress.warn(f"{key} is not proven on a GPU.")
+        return None

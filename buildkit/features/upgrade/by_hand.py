@@ -1,7 +1,11 @@
 """Moving a profile by hand."""
 
+from collections.abc import Callable
+
 from buildkit.engine import naming, profiles
 from buildkit.errors import CheckError, InputError, StoreError
+from buildkit.features.deploy import deployment, timer
+from buildkit.features.deploy.switch import switch
 from buildkit.store import builds, entries, links
 from buildkit.store.links import Links
 from buildkit.support import progress
@@ -12,7 +16,8 @@ def use(artifact: str, profile: str | None = None, *, force: bool = False) -> Li
     """Make a stored build current. `force` accepts a failed one, or one of another recipe."""
     name, described = profiles.chosen(profile), naming.build(artifact).manifest
     key = described.key
-    with links.held(name) as now:
+
+    def chosen(now: Links) -> str:
         _require_whole(key)
         if not force and verdicts.of(key) == "failed":
             raise CheckError(
@@ -25,19 +30,43 @@ def use(artifact: str, profile: str | None = None, *, force: bool = False) -> Li
                 f"{key} is a build of {described.recipe}, and {name} holds {in_use.recipe}.",
                 "Name another profile, or add --force.",
             )
-        return _move(now, key)
+        return key
+
+    return _move(name, chosen)
 
 
 def rollback(profile: str | None = None) -> Links:
     """Swap the current build and the one before. No verdict stands in the way of that."""
-    with links.held(profiles.chosen(profile)) as now:
-        if not now.previous:
-            raise InputError(
-                f"The profile {now.profile} has no earlier build.",
-                "Choose one from `buildkit cache list`, with `buildkit use KEY`.",
-            )
-        _require_whole(now.previous)
-        return _move(now, now.previous)
+    return _move(profiles.chosen(profile), _previous)
+
+
+def _previous(now: Links) -> str:
+    if not now.previous:
+        raise InputError(
+            f"The profile {now.profile} has no earlier build.",
+            "Choose one from `buildkit cache list`, with `buildkit use KEY`.",
+        )
+    _require_whole(now.previous)
+    return now.previous
+
+
+def _move(profile: str, choose: Callable[[Links], str]) -> Links:
+    if not (deployed := deployment.find(profile)):
+        with links.held(profile) as now:
+            return links.move(now, _with_warning(choose(now)))
+    with entries.in_use(), switch(deployed, _with_warning(choose(deployed.links()))) as under_way:
+        deployed.rehearse(under_way.built.targets, under_way.built.key)
+        moved, _ = under_way.serve()
+    if timer.is_on(profile):
+        progress.warn("The nightly upgrade may replace it. To keep it, set `ref` in the profile.")
+    return moved
+
+
+def _with_warning(key: str) -> str:
+    if (found := verdicts.of(key)) != "gpu-validated":
+        problem = "failed its last checks" if found == "failed" else "is not proven on a GPU"
+        progress.warn(f"{key} {problem}.")
+    return key
 
 
 def _require_whole(key: str) -> None:
@@ -46,10 +75,3 @@ def _require_whole(key: str) -> None:
             f"{key} is not in the store, or has lost files. The profile has not moved.",
             "Build it again, or choose another from `buildkit cache list`.",
         )
-
-
-def _move(now: Links, key: str) -> Links:
-    if (found := verdicts.of(key)) != "gpu-validated":
-        problem = "failed its last checks" if found == "failed" else "is not proven on a GPU"
-        progress.warn(f"{key} {problem}.")
-    return links.move(now, key)

@@ -23,7 +23,8 @@ def climb(subject: Subject) -> list[Check]:
 
     Only the closing `gpu` check makes the verdict gpu-validated.
     """
-    own = user_model.find(subject.settings.model) if subject.settings.model else None
+    named = subject.settings.model
+    own = user_model.find(named, subject.runner) if named else None
     try:
         with opened(subject) as rig:
             return list(_rungs(rig, own))
@@ -80,7 +81,7 @@ def offloads(rig: Rig, tokens: int = 32) -> Check:
 
 def _require_room(rig: Rig, model: Path) -> None:
     """A model that cannot fit is the user's slip, and must not count against the build."""
-    needed = sum(part.stat().st_size for part in (model, *user_model.other_parts(model))) / 2**30
+    needed = user_model.size(model, rig.subject.runner) / 2**30
     free = sum(device.free_mib for device in rig.devices) / 2**10
     if needed > free:
         raise InputError(

@@ -1,0 +1,1 @@
+"""A profile as a service on the machine with the card."""

@@ -1,0 +1,191 @@
+"""`deploy`: from a box and a model to a service that has answered, and taking that away again."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from pathlib import Path
+
+from buildkit import config
+from buildkit.config import edit
+from buildkit.config.profiles import Profile
+from buildkit.engine import pipeline, planning, profiles, succession, validation
+from buildkit.engine.build import Builder
+from buildkit.engine.pipeline import Recheck
+from buildkit.errors import BuildkitError, InputError, RemoteError
+from buildkit.features.deploy import release, timer
+from buildkit.features.deploy.deployment import Deployment, as_installed, find, keep_record, record
+from buildkit.features.deploy.outage import alone
+from buildkit.features.deploy.switch import Switch, switch
+from buildkit.plan import Plan
+from buildkit.store import builds, entries
+from buildkit.support import progress
+from buildkit.validate.model import Validation
+
+_choice_of_build = attrgetter("arch", "ref", "source", "toolchain")
+
+
+@dataclass(frozen=True)
+class Choices:
+    keys: Mapping[str, object] = field(default_factory=dict)
+    """What the flags set in the profile's table."""
+    auto_upgrade: bool | None = None
+    """None leaves it as it is."""
+    jobs: int | None = None
+    require_gpu: bool = False
+    allow_unproven: bool = False
+
+
+@dataclass(frozen=True)
+class Intent:
+    """All that can be known before anything changes."""
+
+    deployment: Deployment
+    choices: Choices
+    key: str
+    targets: tuple[str, ...]
+    plan: Plan | None
+    """None where the profile keeps its build."""
+    command: list[str]
+
+    @property
+    def url(self) -> str:
+        deployment = self.deployment
+        return release.url(deployment.table.listen, deployment.port, deployment.runner)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    validation: Validation
+    refusal: str | None = None
+    answer: str | None = None
+    config_file: Path | None = None
+
+
+def intend(name: str | None, choices: Choices) -> Intent:
+    profile = profiles.new_or_chosen(name) if "model" in choices.keys else profiles.chosen(name)
+    edit.changed(Profile(), choices.keys)  # so that a wrong flag is not blamed on the file
+    before = config.load().profiles.get(profile)
+    if not before:  # a service has no use for them
+        choices = replace(choices, keys={**choices.keys, "wheels": False})
+    table = edit.with_keys(profile, choices.keys)
+    deployment = find(profile, table) or Deployment(profile, table)
+    _ = deployment.model  # a wrong one shows before anything slow is asked
+    deployment = deployment.with_free_port()
+    deployment.require_cards()
+    if choices.auto_upgrade:
+        timer.require_possible(profile)
+    if kept := _build_in_use(deployment, before or Profile()):
+        key, targets, plan = kept.key, tuple(kept.targets), None
+    else:
+        plan = planning.make_plan(profiles.request(deployment.table), deployment.runner)
+        key, targets = plan.key, plan.targets
+    command = deployment.rehearse(targets, key)
+    return Intent(deployment, choices, key, targets, plan, command)
+
+
+def deploy(intent: Intent) -> Outcome:
+    deployment, choices = intent.deployment, intent.choices
+    profile, service = deployment.profile, deployment.service
+    if service.systemd:
+        service.systemd.require_lingering()
+    if choices.auto_upgrade:
+        timer.require_possible(profile).require_lingering()
+    if not deployment.runner.host().gpus:
+        progress.warn(f"{deployment.runner.name} has no AMD GPU, so its CPU will do the work.")
+    try:
+        with entries.in_use(), switch(deployment, intent.key) as under_way:
+            outcome = _checked_and_served(intent, under_way)
+    except BuildkitError:
+        with suppress(RemoteError):
+            _leave_nothing_empty(deployment)
+        raise
+    if outcome.refusal:
+        _leave_nothing_empty(deployment)
+    elif choices.auto_upgrade:
+        timer.turn_on(profile)
+    elif choices.auto_upgrade is False:
+        timer.turn_off(profile)
+    return outcome
+
+
+def installed(name: str | None, on: str | None = None) -> Deployment:
+    """With `on`, it must be on that box."""
+    profile = profiles.chosen(name)
+    if not (found := record(profile)):
+        raise InputError(
+            f"The profile {profile} is not deployed.", "`buildkit status` lists those that are."
+        )
+    find(profile, Profile(on=on or found.on))
+    return as_installed(profile, found)
+
+
+def remove(deployment: Deployment) -> None:
+    """The profile's table, its builds on this machine and every model stay."""
+    with alone(deployment.profile):
+        timer.turn_off(deployment.profile)
+        deployment.service.remove()
+        deployment.box.remove()
+        keep_record(deployment.profile, None)
+
+
+def _build_in_use(deployment: Deployment, before: Profile) -> builds.Build | None:
+    """A new port or model must not bring a new version with it: that is `upgrade`'s work."""
+    key = deployment.links().current
+    asks_for_another = _choice_of_build(before) != _choice_of_build(deployment.table)
+    if not key or asks_for_another or not entries.whole(key):
+        return None
+    build = builds.get(key)
+    return build if build and build.recipe == deployment.table.recipe else None
+
+
+def _checked_and_served(intent: Intent, under_way: Switch) -> Outcome:
+    deployment, choices = intent.deployment, intent.choices
+    served = deployment.box.current()
+    in_use = served.key if served else None
+    checked = _checked(intent, in_use, under_way)
+    checked = checked.requiring_gpu() if choices.require_gpu else checked
+    if refusal := succession.objection(
+        in_use,
+        intent.key,
+        intent.targets,
+        checked,
+        deployment.runner,
+        allow_unproven=choices.allow_unproven,
+    ):
+        return Outcome(checked, refusal)
+    under_way.prepare()
+    if deployment.box.current() != served:
+        return Outcome(checked, succession.MOVED_MEANWHILE)
+    _, answer = under_way.serve()
+    # Only settings that work are saved: the next upgrade will use them.
+    return Outcome(checked, None, answer, edit.save_profile(deployment.profile, _keys(intent)))
+
+
+def _checked(intent: Intent, in_use: str | None, under_way: Switch) -> Validation:
+    deployment, plan = intent.deployment, intent.plan
+    runner, options = deployment.runner, deployment.table.options
+    if intent.key == in_use and not plan:
+        return validation.validate_once(intent.key, options, runner)
+    settings = deployment.check_settings(intent.targets)
+    make_room = under_way.make_room if in_use else None
+    if not plan:
+        folder = entries.folder(intent.key) / "files"
+        return validation.validate(folder, options, runner, settings=settings, make_room=make_room)
+    is_new = intent.key != in_use
+    recheck = Recheck(settings, succession.baseline(in_use, plan), make_room) if is_new else None
+    builder = Builder(intent.choices.jobs)
+    return pipeline.run(plan, runner, builder, recheck=recheck, emulate=False).validation
+
+
+def _keys(intent: Intent) -> dict[str, object]:
+    deployment = intent.deployment
+    keys = {**intent.choices.keys, "port": deployment.port}
+    if "model" in keys:  # where it is now, so that the copy on this machine may go
+        keys["model"] = deployment.sent_model.name
+    return keys
+
+
+def _leave_nothing_empty(deployment: Deployment) -> None:
+    if record(deployment.profile) and not deployment.box.current():
+        remove(deployment)

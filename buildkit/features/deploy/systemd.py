@@ -1,0 +1,113 @@
+"""A machine's systemd: the user's own, or the system's for root."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildkit.errors import InputError, RemoteError
+from buildkit.features.deploy import units
+from buildkit.machines import shell
+from buildkit.machines.runner import Runner
+from buildkit.support import progress
+
+_SURVEY = """
+command -v systemctl >/dev/null && [ -d /run/systemd/system ] || exit 0
+printf '%s\\n' "$(id -u)" "$(id -un)" "${XDG_CONFIG_HOME:-$HOME/.config}"
+"""
+
+
+@dataclass(frozen=True)
+class Systemd:
+    runner: Runner
+    uid: int
+    user: str
+    folder: Path
+    """Where its units go."""
+
+    @property
+    def is_root(self) -> bool:
+        return self.uid == 0
+
+    def line(self, program: str, *words: str) -> str:
+        """Shell text that calls one of systemd's programs. cron and `su` lack the variable."""
+        if self.is_root:
+            return shlex.join([program, *words])
+        return f"XDG_RUNTIME_DIR=/run/user/{self.uid} {shlex.join([program, '--user', *words])}"
+
+    def require_lingering(self) -> None:
+        """Without it, a user's services end with the last login, and wait for one after a boot."""
+        user = shlex.quote(self.user)
+        if self.is_root or self._succeeds(f"test -e /var/lib/systemd/linger/{user}"):
+            return
+        if not self._succeeds("loginctl --no-ask-password enable-linger"):
+            raise InputError(
+                f"On {self.runner.name}, the services of {self.user} end at logout.",
+                f"Run `sudo loginctl enable-linger {user}` there, and then this command again.",
+            )
+        progress.note(f"Lingering is now on for {self.user}, whose services outlast a logout.")
+
+    def can_sandbox(self) -> bool:
+        settings = [f"--property={each}" for each in units.sandbox(self.is_root)]
+        trial = self.line("systemd-run", "--quiet", "--wait", "--collect", *settings, "/bin/true")
+        return self._succeeds(trial)
+
+    def install(self, texts: Mapping[str, str], enabled: str) -> bool:
+        """Write units, by name, and have one start at boot. Says whether any has changed."""
+        found = self._ours(*texts)
+        changed = {name: text for name, text in texts.items() if found.get(name) != text}
+        lines = [shell.writing(self.folder / name, text) for name, text in changed.items()]
+        lines += [self.line("systemctl", "enable", "--quiet", enabled)]  # it reloads, too
+        self.must("\n".join([*lines, shlex.join(["sync", "-f", str(self.folder)])]))
+        return bool(changed)
+
+    def remove(self, *names: str) -> bool:
+        """Says whether there was any such unit."""
+        if not (present := list(self._ours(*names))):
+            return False
+        lines = [
+            self.line("systemctl", "disable", "--quiet", "--now", *present),
+            self.line("systemctl", "reset-failed", *present) + " 2>/dev/null || true",
+            shlex.join(["rm", *(str(self.folder / name) for name in present)]),
+            self.line("systemctl", "daemon-reload"),
+        ]
+        self.must("\n".join(lines))
+        return True
+
+    def has(self, name: str) -> bool:
+        return bool(self.runner.read([str(self.folder / name)]))
+
+    def state(self, name: str) -> str:
+        """Such as active, activating or inactive."""
+        return self.must(self.line("systemctl", "is-active", name) + " || true").strip()
+
+    def must(self, script: str) -> str:
+        result = self.runner.script(f"set -e\n{script}", timeout=shell.SECONDS_FOR_SMALL_JOBS)
+        if not result.ok:
+            status = "systemctl status" if self.is_root else "systemctl --user status"
+            raise RemoteError(
+                f"systemd on {self.runner.name} {result.how_it_ended()}",
+                f"Check that `{status}` works there.",
+            )
+        return result.stdout
+
+    def _ours(self, *names: str) -> dict[str, str]:
+        found = self.runner.read([str(self.folder / name) for name in names])
+        for path, text in found.items():
+            if not text.startswith(units.HEADER):
+                raise InputError(
+                    f"{path} on {self.runner.name} was not written by buildkit.",
+                    "Move it away, or give the profile another name.",
+                )
+        return {Path(path).name: text for path, text in found.items()}
+
+    def _succeeds(self, script: str) -> bool:
+        return self.runner.script(script, timeout=shell.SECONDS_FOR_SMALL_JOBS).ok
+
+
+def find(runner: Runner) -> Systemd | None:
+    if not (printed := shell.output(runner, _SURVEY).splitlines()):
+        return None
+    uid, user, config = printed
+    folder = Path("/etc/systemd/system") if uid == "0" else Path(config, "systemd/user")
+    return Systemd(runner, int(uid), user, folder)
