@@ -1,6 +1,6 @@
 """Runs as many of test-backend-ops' cases on a virtual card as a budget of CPU time allows.
 
-    python -m ci.emulated_ops ARTIFACT_FOLDER gfx906 [--cpu-minutes 60] [--case-seconds 20]
+    python -m ci.emulated_ops ARTIFACT_FOLDER gfx906 [--cpu-minutes 60] [--only OPERATIONS]
 
 Every operation gets the same share of the time, and what one does not need goes to the others. Its
 small cases tend to come first. A case that takes too long or ends the program is noted, and the
@@ -79,12 +79,14 @@ class CpuClock:
 
 
 class Sweep:
-    def __init__(self, program: Path, env: Mapping[str, str], case_seconds: float) -> None:
+    def __init__(
+        self, program: Path, env: Mapping[str, str], case_seconds: float, only: str = ".*"
+    ) -> None:
         # Without stdbuf, the rows would come too late to tell which case is running.
         self._command = ["stdbuf", "-oL", str(program), "-b", "ROCm0", "--output", "csv"]
         self._env, self._case_seconds = env, case_seconds
         self.clock = CpuClock()
-        self.cases = self._list()
+        self.cases = self._list(only)
         """In the program's order."""
         self._queues: dict[str, Queue] = {}
         jitter = random.Random(0)
@@ -99,8 +101,8 @@ class Sweep:
                 self._run_batch(batch, end)
             print(dict(Counter(case.outcome for case in self.cases)), file=sys.stderr)
 
-    def _list(self) -> list[Case]:
-        result = process.run([*self._command, "support"], env=self._env)
+    def _list(self, operations: str) -> list[Case]:
+        result = process.run([*self._command, "support", "-o", operations], env=self._env)
         cases = {
             (operation, parameters): Case(
                 operation,
@@ -179,9 +181,11 @@ def main() -> None:
     parser.add_argument("target", choices=("gfx906", "gfx908"))
     parser.add_argument("--cpu-minutes", type=float, default=60)
     parser.add_argument("--case-seconds", type=float, default=20, help="of CPU time, at most")
+    parser.add_argument("--only", default=".*", help="operations, as in MUL_MAT,ROPE.*")
     options = parser.parse_args()
     env = os.environ | virtual.environment(VirtualMachine.of([options.target]), os.environ)
-    sweep = Sweep(options.artifact / "bin/test-backend-ops", env, options.case_seconds)
+    program = options.artifact / "bin/test-backend-ops"
+    sweep = Sweep(program, env, options.case_seconds, options.only)
     with suppress(KeyboardInterrupt):
         sweep.run(60 * options.cpu_minutes)
     print(f"On a virtual {options.target}, in {sweep.clock() / 60:.1f} CPU-minutes:")
