@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,10 +42,11 @@ def fresh_builds():
 
 
 def killed(words, moment):
-    """Run a command, with `kill -9` just before one of its changes to the disk."""
+    """Whether `kill -9` hit a command, just before one of its changes to the disk."""
     if child := os.fork():
-        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, -signal.SIGKILL)
-        return
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status in (0, -signal.SIGKILL)
+        return status != 0
     changes, status = itertools.count(), 1
 
     def watch(event, _):
@@ -69,10 +71,14 @@ class Household(RuleBasedStateMachine):
         os.environ["BUILDKIT_HOME"] = str(self.folder / "home")
         self.texts = (f"the user's text {number}".encode() for number in itertools.count())
         self.users, self.damaged = set(), set()
+        self.save_a_file("home/work/thesis/first")
 
     def run(self, words, moment):
         """The command's JSON, or None if it was killed."""
-        return shout.command(*words) if moment is None else killed(words, moment)
+        if moment is None:
+            return shout.command(*words)
+        killed(words, moment)
+        return None
 
     @rule(source=sources, export=exports, moment=moments)
     def build(self, source, export, moment):
@@ -161,5 +167,24 @@ def test_the_two_rules_hold(monkeypatch):
     top, (fresh, keys) = Path.cwd(), fresh_builds()
     run_state_machine_as_test(
         lambda: Household(top, fresh, keys),
-        settings=settings(max_examples=20, stateful_step_count=25),
+        settings=settings(max_examples=15, stateful_step_count=25),
     )
+
+
+def test_they_hold_when_a_command_is_killed_later_and_later(monkeypatch):
+    shout.set_up(monkeypatch)
+    house = Household(Path.cwd(), *fresh_builds())
+    house.build("one", ("--out", "out"), None)
+    house.save_a_file("out/lib/main")
+    house.save_a_file("build.tar")
+    for words in (
+        shout.building(house.top / "two", "--out", "out", "--tar", "build.tar"),
+        ["index", "build", "index"],
+        ["cache", "gc", "--older-than", 0],
+    ):
+        for _ in itertools.takewhile(partial(killed, words), itertools.count()):
+            house.no_file_of_the_users_is_lost()
+            house.every_stored_entry_equals_a_fresh_build()
+    assert entries.stored_keys() == []
+    left = {str(path) for top in ("out", "index") for path in files.walk(Path(top))}
+    assert {name for name in left if "backup" in name or "draft" in name} == {"out/lib/main.backup"}

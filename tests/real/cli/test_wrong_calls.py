@@ -28,3 +28,12 @@ def test_it_is_an_input_error(words, cause):
 def test_without_json_the_usage_goes_to_standard_error():
     result = buildkit("cache", "gc", "--sooner", status=2)
     assert (result.stdout, "Usage: buildkit cache gc" in result.stderr) == ("", True)
+
+
+def test_a_python_that_cannot_be_started():
+    Path("python").write_bytes(b"\0 for another machine")
+    Path("python").chmod(0o755)
+    words = ("bitsandbytes", "--arch", "gfx908", "--python", "./python", "--source", "project")
+    Path("project").mkdir()
+    Path("project/setup.py").touch()
+    assert "Exec format error" in buildkit_json(*words, status=2)["error"]["cause"]
