@@ -19,6 +19,8 @@ HARNESS = Path(__file__).with_name("data") / "harness.py"
 NO_TORCH = (
     "There is no torch to import. Name a Python that has one with --python; a CPU build will do."
 )
+COMPILED_KERNELS = "kernels"
+"""Among the build environments. What Triton compiled for one check serves the next."""
 _MARK = "@check "
 _PATH = "/usr/local/bin:/usr/bin:/bin:/opt/rocm/bin"  # on a GPU, Triton calls a C compiler
 _TIMEOUT = 1800
@@ -90,12 +92,11 @@ def _run(
     names: Sequence[str],
     details: Mapping[str, object],
 ) -> Iterator[Check]:
-    runner = subject.runner
+    runner, cache = subject.runner, home.folder("build-environments") / COMPILED_KERNELS
     order = {
         "wheel": str(runner.place(wheel_of(subject))),
         "checks": names,
-        # What one check has compiled, a later one need not.
-        "cache": None if runner.destination else str(home.folder("build-environments") / "kernels"),
+        "cache": None if runner.destination else str(cache),
         **details,
     }
     modules = sorted(set(script.parent.glob("*.py")) - {script})  # which it may import
