@@ -85,7 +85,10 @@ class Card:
 
 def serve():
     while sys.stdin.buffer.peek(1):
-        _send(_run(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        try:
+            _send(_run(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        except WrongError as fault:
+            sys.exit(str(fault))
 
 
 def _send(message, stream):

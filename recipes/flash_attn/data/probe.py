@@ -9,7 +9,7 @@ from harness import NotHereError, WrongError
 
 # Head size, masking and type. The two kinds of mask have different backward kernels.
 CASES = ((128, True, "float16"), (64, False, "float16"))
-WITH_BFLOAT16 = (*CASES, (64, True, "bfloat16"))  # which the interpreter lacks
+WITH_BFLOAT16 = (*CASES, (128, True, "bfloat16"))  # which the interpreter lacks
 # More than one block of every kernel, and not a whole number of them. Two heads share a key.
 LENGTH, HEADS, KEY_HEADS = 150, 2, 1
 # Of the largest value. float16 resolves 1e-3, and bfloat16 8e-3.
@@ -57,7 +57,7 @@ def compiles(order):
 
     arch, wave_size, _ = order["target"].split(":")
     kernels = launching.intercept(arch, int(wave_size))
-    for head_size, causal, kind in CASES:
+    for head_size, causal, kind in WITH_BFLOAT16:
         _beneath_the_operators(*_inputs(head_size, kind, "cpu"), causal)
     for direction in ("fwd", "bwd"):
         if not any(direction in kernel.name and kernel.asm["hsaco"] for kernel in kernels):

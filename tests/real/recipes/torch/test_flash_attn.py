@@ -58,6 +58,12 @@ def test_a_build_runs_the_code_objects_on_a_virtual_card(flash_for, target):
     assert check["detail"].startswith("The 4 kernels that Triton 3.9.0 compiles")
 
 
+def test_the_long_form_passes_in_bfloat16_on_an_mi50(flash_for):
+    command = ["validate", flash_for("gfx906")["key"], "--emulate", "--python", sys.executable]
+    (check,) = buildkit_json(*command)["emulated_checks"]
+    assert (check["status"], check["detail"].startswith("The 12 kernels")) == ("passed", True)
+
+
 def test_a_kernel_made_wrong_fails_there(flash_build, site, emulate):
     path, right = site / KERNELS / "fwd_prefill.py", "acc = acc * alpha[:, None]"
     path.write_text(path.read_text().replace(right, f"{right} * 1.02"))
