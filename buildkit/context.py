@@ -80,7 +80,9 @@ class Context:
 
         `options` names those of the recipe's options that the manifest records.
         """
-        launcher = Component("launcher", Launcher(toolchain)) if programs and toolchain else None
+        launcher = None
+        if programs and toolchain:
+            launcher = Component("launcher", Launcher(toolchain.bare()))
         recorded = {name: self.options[name] for name in options}
         name = self.request.recipe
         return Component(

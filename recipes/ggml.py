@@ -87,9 +87,7 @@ class Split:
         builds = {"hip": self.hip, "cpu": self.cpu, "host": self.host}
         parts = [*starmap(Component, builds.items()), self.context.licences(self.host.tree)]
         parts += [runtime] if runtime else []
-        return self.context.artifact(
-            self.hip.toolchain.bare(), parts, programs=True, options=OPTIONS
-        )
+        return self.context.artifact(self.hip.toolchain, parts, programs=True, options=OPTIONS)
 
     def plan(self) -> Plan:
         """The programs in a folder, with no wheels."""
