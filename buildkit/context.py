@@ -13,6 +13,7 @@ from buildkit.steps.launcher import Launcher
 from buildkit.steps.runtime import ROCM_LIBRARIES, Runtime
 from buildkit.steps.slim_runtime import SlimRuntime
 from buildkit.steps.tree import Licences, PatchedTree
+from buildkit.support import progress
 from buildkit.toolchain.choose import choose
 from buildkit.toolchain.model import Library, Toolchain
 
@@ -38,6 +39,8 @@ class Context:
         hip_at_least: str | None = None,
         hip_major: int | None = None,
         libraries: Iterable[Library] = (),
+        *,
+        quiet: bool = False,
     ) -> Toolchain:
         return choose(
             self.request.toolchain,
@@ -46,6 +49,7 @@ class Context:
             hip_major=hip_major,
             libraries=tuple(libraries),
             packages=self.request.packages,
+            quiet=quiet,
         )
 
     def tree(self, subfolder: str = "", *, for_host: bool = False) -> Component:
@@ -97,7 +101,12 @@ class Context:
         wheels: Iterable[Component] = (),
         notes: Iterable[str] = (),
     ) -> Plan:
-        name = self.request.recipe
-        return Plan(
-            name, self.targets, self.source, toolchain, artifact, tuple(wheels), tuple(notes)
-        )
+        name, told = self.request.recipe, tuple(notes)
+        if toolchain and (unserved := ", ".join(toolchain.unserved(self.targets))):
+            warning = (
+                f"A library that this build adds to {toolchain.name} has no code for {unserved}. "
+                "A program that runs its kernels on such a card will crash."
+            )
+            progress.warn(warning)  # now, before the long compile
+            told += (warning,)
+        return Plan(name, self.targets, self.source, toolchain, artifact, tuple(wheels), told)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from buildkit.errors import did_you_mean
+from buildkit.errors import ToolchainError, did_you_mean
 from buildkit.recipe import Context
 from buildkit.request import is_on
 from buildkit.request.review import ALREADY_SO, Review
 from buildkit.steps.survey import Survey
+from buildkit.toolchain.model import RCCL
 
 from . import ggml
 
@@ -16,7 +17,7 @@ _CPU = "|".join(("GGML_NATIVE", "GGML_CPU_ALL_VARIANTS", *ggml.INSTRUCTION_SETS)
 _IN_PORTABLE = {"GGML_SSE42", "GGML_AVX", "GGML_AVX2", "GGML_BMI2", "GGML_F16C", "GGML_FMA"}
 _CPU_FLAGS = r"-m(arch|tune|cpu)=\S+|-m(avx|sse|fma|f16c|bmi)\S*"
 # Back ends that need another vendor's compiler or library.
-_FOREIGN = r"GGML_(CUDA|VULKAN|SYCL|MUSA|METAL|CANN|OPENCL|OPENVINO|WEBGPU)"
+_FOREIGN = r"GGML_(CUDA|VULKAN|SYCL|MUSA|METAL|CANN|OPENCL|OPENVINO|WEBGPU|BLAS)"
 _RETIRED = {
     "GGML_HIP_UMA": "set GGML_CUDA_ENABLE_UNIFIED_MEMORY=1 when you run it instead",
     "GGML_HIP_ROCWMMA_FATTN": "its attention needs no rocWMMA",
@@ -39,8 +40,7 @@ def review(context: Context, options: Review) -> None:
     for name, value in options.matching(_FOREIGN):
         if is_on(value) and is_managed(context):
             next_step = "Leave it out, or give --toolchain a ROCm on a host that has its SDK."
-            options.oppose(name, "a managed toolchain builds only for ROCm and the CPU", next_step)
-    needs_package(context, options, "GGML_BLAS", "libopenblas-dev")
+            options.oppose(name, "a managed toolchain cannot build that back end", next_step)
 
 
 def name_today(name: str) -> str:
@@ -65,6 +65,23 @@ def against_tree(options: Review, tree: Survey, ours: Mapping[str, str]) -> None
             options.oppose(name, why, f"{hint} --allow-unused builds anyway.")
 
 
+def rccl(context: Context, options: Review) -> None:
+    """Debian's RCCL has code for fewer targets than its rocBLAS."""
+    if not is_on(options.options.get(name := "GGML_HIP_RCCL", "")):
+        return
+    try:
+        toolchain = context.toolchain(ggml.OLDEST_HIP, libraries=[RCCL], quiet=True)
+    except ToolchainError:
+        return  # the plan will say so, once the faults of the other options have been told
+    if not (unserved := toolchain.unserved(context.targets)):
+        return
+    why = f"Debian's RCCL has no code for {', '.join(unserved)}, so -sm tensor would crash"
+    if options.is_pasted(name) and len(unserved) == len(context.targets):
+        options.oppose(name, why)
+    else:
+        options.tell(name, f"passed on, but {why}")
+
+
 def needs_package(context: Context, options: Review, name: str, package: str) -> None:
     """For an option that a managed toolchain can meet only with a package of the user's."""
     is_wanted = is_on(options.options.get(name, ""))
@@ -74,7 +91,7 @@ def needs_package(context: Context, options: Review, name: str, package: str) ->
 
 
 def is_managed(context: Context) -> bool:
-    return context.toolchain(hip_at_least=ggml.OLDEST_HIP).managed
+    return context.toolchain(ggml.OLDEST_HIP, quiet=True).managed
 
 
 def _cpu(context: Context, options: Review) -> None:

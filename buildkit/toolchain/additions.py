@@ -34,6 +34,10 @@ class Extended(Toolchain):
     def bare(self) -> Toolchain:
         return self.base
 
+    def unserved(self, targets: Iterable[str]) -> list[str]:
+        served = self.addition.targets
+        return [] if served is None else [t for t in targets if t.partition(":")[0] not in served]
+
 
 def planned(base: Toolchain, names: Iterable[str]) -> Toolchain:
     """`base` with these packages, or `base` itself if it has them. Nothing is installed."""
@@ -96,6 +100,7 @@ def install(toolchain: Extended, base_folder: Path) -> None:
         libraries = sorted(p.name for p in (tree / unpack.LIBRARIES).glob("*.so") if p.is_symlink())
         unpack.extract([package.path for package in added if package.name not in asked], tree)
         _link_the_rest(base_folder / "rocm", tree)
+        _mend_links(tree, base_folder / "root")
         record = toolchain.addition.record() | {"libraries": libraries}
         files.write_json(draft / ADDED_RECORD, record)
 
@@ -128,7 +133,7 @@ def _look_up(contents: package_set.PackageSet, asked: tuple[str, ...]) -> dict[s
             return {"fault": fault, "next_step": update if int(hip[1]) > int(ours) else ""}
     if newer := {package.name for package in added} & {p.name for p in contents.compiler}:
         return {"fault": f"today's {listed} needs a newer {min(newer)}", "next_step": update}
-    return Addition(asked, tuple(added)).record()
+    return Addition(asked, tuple(added), debian.stated_targets(added)).record()
 
 
 def _question(base: Toolchain, asked: tuple[str, ...]) -> object:
@@ -140,3 +145,10 @@ def _link_the_rest(rocm: Path, tree: Path) -> None:
         link = tree / path.relative_to(rocm)
         if not os.path.lexists(link):
             deb.link_to(link, path)
+
+
+def _mend_links(tree: Path, root: Path) -> None:
+    """A -dev package links to its library, which may have come with the compiler already."""
+    for link in (tree / unpack.LIBRARIES).glob("*.so"):
+        if not link.exists() and (library := root / unpack.LIBRARIES / link.readlink()).exists():
+            deb.link_to(link, library)

@@ -134,11 +134,12 @@ class Apt:
             on_line=lambda line: on_start() if line.startswith("Get:") else None,
         )
 
-    def gpu_targets(self, package: Package) -> list[str]:
-        """Those that the package says it has code for. Most say nothing."""
-        record = self._run("show", f"{package.name}={package.version}", program="apt-cache")
-        listed = _GPU_TARGETS.search(record)
-        return listed[1].split() if listed else []
+    def gpu_targets(self, packages: Sequence[Package]) -> dict[str, list[str]]:
+        """What each says that it has code for, by its name. Most say nothing."""
+        exact = [f"{package.name}={package.version}" for package in packages]
+        records = self._run("show", *exact, program="apt-cache").split("\n\n") if exact else []
+        listed = ((record.split()[1], _GPU_TARGETS.search(record)) for record in records if record)
+        return {name: found[1].split() for name, found in listed if found}
 
     def unpack_one(self, name: str) -> Path:
         """A folder with the files of one package."""

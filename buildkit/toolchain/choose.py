@@ -1,6 +1,6 @@
 """Which toolchain a build will use. Nothing is installed here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from buildkit.support import paths, progress
 from buildkit.toolchain import additions, capability, debian, managed, package_set, packages, system
 from buildkit.toolchain.apt import UnsolvableError
 from buildkit.toolchain.model import Library, Toolchain, version_numbers
-from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES
+from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES, Package
 
 _ELSEWHERE = (
     "Check the names after any --package. Otherwise give --toolchain the folder of a ROCm that "
@@ -25,6 +25,7 @@ class _Needs:
     hip_major: int | None
     libraries: Sequence[Library]
     packages: Sequence[str]
+    tell: Callable[[str], None]
 
     def fault_of(self, hip_version: str) -> str | None:
         numbers = version_numbers(hip_version)
@@ -52,12 +53,15 @@ def choose(
     hip_major: int | None = None,
     libraries: Sequence[Library] = (),
     packages: Sequence[str] = (),
+    quiet: bool = False,
 ) -> Toolchain:
     """`wanted` is a name or a folder. Without it: an installed ROCm, or else a managed one.
 
     It has the `libraries`. `packages` are Debian's, and rule out all other toolchains.
+    Unless `quiet`, it says which ones it passes over.
     """
-    needs = _Needs(targets, hip_at_least, hip_major, libraries, packages)
+    tell: Callable[[str], None] = (lambda _: None) if quiet else progress.note
+    needs = _Needs(targets, hip_at_least, hip_major, libraries, packages, tell)
     if not wanted:
         return _first_installed(system.prefixes(), needs) or _default_managed(needs)
     name = wanted.strip().lower()
@@ -103,7 +107,7 @@ def _first_installed(prefixes: Sequence[Path], needs: _Needs) -> Toolchain | Non
         try:
             return _installed(prefix, needs)
         except ToolchainError as error:
-            progress.note(f"Not using the ROCm in {prefix}: {error.cause}.")
+            needs.tell(f"Not using the ROCm in {prefix}: {error.cause}.")
     return None
 
 
@@ -139,7 +143,7 @@ def _default_managed(needs: _Needs) -> Toolchain:
             faults[name] = additions.UnavailableError(why, "")
             continue
         for passed_over, fault in faults.items():
-            progress.note(f"Not using the {passed_over} toolchain: {fault.cause}.")
+            needs.tell(f"Not using the {passed_over} toolchain: {fault.cause}.")
         return toolchain
     reasons = "".join(f"\n  {name}: {fault.cause}." for name, fault in faults.items())
     steps = dict.fromkeys(fault.next_step for fault in faults.values() if fault.next_step)
@@ -161,6 +165,10 @@ def _named(toolchain: Toolchain, needs: _Needs) -> Toolchain:
         ) from error
 
 
+def _rocblas_of(toolchain: Toolchain) -> list[Package]:
+    return [p for p in managed.contents(toolchain).compiler if p.name.startswith("librocblas")]
+
+
 def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
     """A managed toolchain with all that the build needs."""
     fault = needs.fault_of(toolchain.hip_version)
@@ -168,7 +176,7 @@ def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
         can_look = needs.libraries and toolchain.path.exists()
         prefix = packages.layout(AMD_PIP, toolchain.path).prefix if can_look else None
         fault = fault or needs.lacking_in(prefix)
-    elif stated := debian.stated_targets(managed.contents(toolchain).compiler):
+    elif stated := debian.stated_targets(_rocblas_of(toolchain)):
         unserved = [target for target in needs.targets if base(target) not in stated]
         fault = fault or (f"its rocBLAS has no code for {unserved[0]}" if unserved else None)
     if fault:

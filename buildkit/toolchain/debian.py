@@ -1,7 +1,6 @@
 """Choosing and downloading Debian's packages."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import TypeVar
 
@@ -47,10 +46,11 @@ def resolve_more(
     return _from_first_archive(lambda archive: _resolve(set_name, archive, names, present))
 
 
-def stated_targets(packages: Sequence[Package]) -> list[str]:
-    """Those of the set's rocBLAS, by Debian's list. Empty where that was not seen."""
-    answers = (memo.recall(_targets_question(rocblas)) for rocblas in _rocblas_in(packages))
-    return [target for answer in answers for target in answer or ()]
+def stated_targets(packages: Iterable[Package]) -> tuple[str, ...] | None:
+    """The targets that they all have code for, by Debian's list. None if that said nothing."""
+    answers = filter(None, (memo.recall(_targets_question(package)) for package in packages))
+    stated = list(map(set, answers))
+    return tuple(sorted(set.intersection(*stated))) if stated else None
 
 
 def download(
@@ -85,14 +85,12 @@ def _resolve(
     private = apt.Apt(set_name, present)
     private.use(archive, suites)
     resolved = private.resolve(names, suites[-1])
-    for rocblas in _rocblas_in(resolved):
-        memo.keep(_targets_question(rocblas), private.gpu_targets(rocblas))
+    stated = private.gpu_targets(resolved) if set_name != SYSROOT else {}
+    for package in resolved:
+        if package.name in stated:
+            memo.keep(_targets_question(package), stated[package.name])
     return resolved
 
 
-def _rocblas_in(packages: Sequence[Package]) -> list[Package]:
-    return [package for package in packages if re.fullmatch(r"librocblas\d+", package.name)]
-
-
-def _targets_question(rocblas: Package) -> object:
-    return ["stated targets", 1, rocblas.sha256]
+def _targets_question(package: Package) -> object:
+    return ["stated targets", 1, package.sha256]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +30,10 @@ class Toolchain:
     def bare(self) -> "Toolchain":
         """Without the packages that a build added, for the components that need none of them."""
         return self
+
+    def unserved(self, targets: Iterable[str]) -> list[str]:
+        """Those that the added packages are known to have no GPU code for."""
+        return []
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,8 @@ class Addition:
     asked: tuple[str, ...]
     packages: tuple[Package, ...]
     """Those, and what they need that the toolchain lacks."""
+    targets: tuple[str, ...] | None = None
+    """Those that they have GPU code for, if they have any."""
 
     def record(self) -> dict[str, Any]:
         return {"format": FORMAT, **asdict(self)}
@@ -118,7 +120,9 @@ def _parse_packages(rows: Any) -> tuple[Package, ...]:
 def parse_addition(record: Any) -> Addition:
     """Raises ValueError for anything else."""
     try:
-        return Addition(tuple(map(str, record["asked"])), _parse_packages(record["packages"]))
+        asked, targets = tuple(map(str, record["asked"])), record.get("targets")
+        stated = None if targets is None else tuple(map(str, targets))
+        return Addition(asked, _parse_packages(record["packages"]), stated)
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError("its list of added packages is damaged") from error
 

@@ -28,6 +28,7 @@ def review(context: Context, options: Review) -> None:
         # Offline, a pinned source with -D can still be planned: CMake will tell of a wrong name.
         with suppress(*(() if options.line.defines else (DownloadError,))):
             ggml_options.against_tree(options, tree.cmake, planning.OPTIONS | tree.own_options())
+    ggml_options.rccl(context, options)
     if context.source.revision and tree.build_number and not context.options["build-number"]:
         # In the request, so that the same commit, named by its hash, gives the same build again.
         options.choose("build-number", tree.build_number)

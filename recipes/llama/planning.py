@@ -11,7 +11,6 @@ from buildkit.request import is_on, parse_names
 
 from .. import ggml
 from . import packing, shortcuts, web_ui
-from .tree import VENDORED as VENDORED
 from .tree import Tree
 
 OPTIONS = {

@@ -20,9 +20,10 @@ MI50 = ["gfx906"]
 
 def offer_rccl(archive, key, suite, version, depends="libc6"):
     pool = archive / "pool" / suite
+    cards = "X-ROCm-GPU-Architecture: gfx908 gfx90a\n"
     headers = {"usr/include/rccl/rccl.h": PROGRAM, f"{LIBRARIES}/librccl.so": "librccl.so.1"}
     make_deb(pool, "librccl-dev", version, headers, "librccl1")
-    make_deb(pool, "librccl1", version, {f"{LIBRARIES}/librccl.so.1": PROGRAM}, depends)
+    make_deb(pool, "librccl1", version, {f"{LIBRARIES}/librccl.so.1": PROGRAM}, depends, cards)
     publish(archive, suite, key)
 
 
@@ -41,6 +42,7 @@ def test_a_library_comes_from_the_suite_that_has_it_and_changes_no_other_build(a
     planned = choose(None, MI50, libraries=[RCCL])
     assert (planned.bare(), planned.id != plain.id) == (plain, True)
     assert {package.name for package in planned.addition.packages} == {"librccl-dev", "librccl1"}
+    assert planned.unserved(["gfx906", "gfx908:xnack-"]) == ["gfx906"]
     assert not list(home.glob("toolchains/*"))
     with pytest.raises(ToolchainError, match="librccl-dev is built for HIP 5, not 6"):
         choose("debian", MI50, libraries=[RCCL])
@@ -57,6 +59,15 @@ def test_a_library_comes_from_the_suite_that_has_it_and_changes_no_other_build(a
     assert choose("debian-experimental", MI50, packages=["hipcc"]) == plain
     managed.remove("debian-experimental")
     assert not list(home.glob("downloads/debs/librccl*"))
+
+
+def test_a_library_that_came_with_the_compiler_can_be_linked_once_its_headers_are_added(
+    archive, key
+):
+    link = {f"{LIBRARIES}/libloader.so": "ld-linux-x86-64.so.2"}
+    make_deb(archive / "pool/unstable", "libloader-dev", "1", link, "libc6")
+    publish(archive, "unstable", key)
+    assert additions.ready(choose(None, MI50, packages=["libloader-dev"])).library("libloader.so")
 
 
 def test_a_package_that_no_suite_has_is_told_of_each(archive):

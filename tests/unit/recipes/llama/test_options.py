@@ -7,7 +7,9 @@ import pytest
 from buildkit.engine.planning import make_plan
 from buildkit.errors import InputError, PatchError
 from buildkit.request import Request
+from buildkit.toolchain.additions import extended
 from buildkit.toolchain.model import RCCL, Toolchain
+from buildkit.toolchain.package_set import Addition
 from tests.support.sources import write_tree
 
 COMMON = """
@@ -27,12 +29,13 @@ OF_2025 = f'{COMMON}{HIP}option(LLAMA_CURL "" ON)'
 @pytest.fixture
 def plan(tmp_path, monkeypatch):
     def choose(wanted, targets, libraries=(), **needs):
-        identity = "+".join(["id", *(library.package for library in libraries)])
-        return Toolchain(wanted or "debian", identity, "7.2.4", not wanted, Path())
+        bare = Toolchain(wanted or "debian", "id", "7.2.4", not wanted, Path())
+        added = Addition(tuple(library.package for library in libraries), (), ("gfx908",))
+        return extended(bare, added) if libraries else bare
 
     monkeypatch.setattr("buildkit.context.choose", choose)
 
-    def make(cmake=None, *, tree=TODAY, inside=".", arch=("gfx906",), **fields):
+    def make(cmake=None, *, tree=TODAY, inside=".", arch=("gfx908",), **fields):
         write_tree(tmp_path / "tree" / inside, {"CMakeLists.txt": tree, "include/llama.h": ""})
         source = str(tmp_path / "tree")
         return make_plan(Request("llama", arch, source, cmake=cmake, wheels=False, **fields))
@@ -50,7 +53,7 @@ def fates(plan):
 
 def test_the_usual_line_is_the_usual_build(plan):
     pasted = plan(
-        'HIPCXX="$(hipconfig -l)/clang" cmake -B b -DLLAMA_HIPBLAS=on -DAMDGPU_TARGETS=gfx906 '
+        'HIPCXX="$(hipconfig -l)/clang" cmake -B b -DLLAMA_HIPBLAS=on -DAMDGPU_TARGETS=gfx908 '
         "-DCMAKE_BUILD_TYPE=Release -DGGML_HIP_GRAPHS=1 -DGGML_AVX2=ON -DBUILD_SHARED_LIBS=OFF "
         "-DLLAMA_BUILD_TESTS=OFF -DLLAMA_CURL=ON -DGGML_VULKAN=ON -DGGML_GONE=ON && make",
         arch=(),
@@ -69,8 +72,18 @@ def test_a_line_is_the_same_build_as_the_flags_that_it_stands_for(plan):
     defines = {"GGML_HIP_RCCL": "ON", "GGML_CUDA_FORCE_MMQ": "ON"}
     typed = plan(defines=defines, options={"cpu": "all", "programs": "llama-tokenize"})
     assert pasted.key == typed.key == make_plan(Request.from_json(pasted.request.to_json())).key
-    assert RCCL.package in step(pasted, "hip").toolchain.id
+    assert step(pasted, "hip").toolchain.addition.asked == (RCCL.package,)
+    assert step(pasted, "host").toolchain.id == "id"
     assert "llama-tokenize" in step(pasted, "host").goals
+
+
+def test_rccl_without_code_for_the_card_is_dropped_from_a_line_and_warned_of_otherwise(plan):
+    pasted = plan("cmake -DGGML_HIP_RCCL=ON", arch=("mi50",))
+    assert pasted.key == plan(arch=("mi50",)).key
+    assert "RCCL has no code for gfx906" in fates(pasted)["GGML_HIP_RCCL"]
+    demanded = plan(defines={"GGML_HIP_RCCL": "ON"}, arch=("mi50",))
+    assert step(demanded, "hip").options["GGML_HIP_RCCL"] == "ON"
+    assert "no code for gfx906" in demanded.notes[-1]
 
 
 def test_a_lines_native_cpu_counts_unless_the_user_has_chosen(plan):
@@ -80,7 +93,7 @@ def test_a_lines_native_cpu_counts_unless_the_user_has_chosen(plan):
 
 
 def test_defines_that_agree_with_the_plan_change_nothing(plan):
-    defines = {"GGML_HIP": "ON", "GGML_NATIVE": "OFF", "GGML_AVX2": "ON", "GPU_TARGETS": "gfx906"}
+    defines = {"GGML_HIP": "ON", "GGML_NATIVE": "OFF", "GGML_AVX2": "ON", "GPU_TARGETS": "gfx908"}
     assert plan(defines=defines).key == plan().key
 
 
