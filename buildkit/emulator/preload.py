@@ -10,8 +10,6 @@ from buildkit.errors import StoreError
 from buildkit.support import files
 
 LIBRARY = "libbuildkit-virtual-card.so"
-STOPPED = "virtual card: stopped: "
-"""Begins the last line of a program whose kernel could not go on. The rest says why."""
 
 
 def environment(library: Path, machine: Path, inherited: Mapping[str, str]) -> dict[str, str]:

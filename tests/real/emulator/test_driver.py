@@ -1,17 +1,22 @@
 """The real HIP runtime on the stand-in driver."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from buildkit.emulator.preload import STOPPED
-from tests.support import CHECKOUT, virtual
+from buildkit.toolchain import unpack
+from tests.support import CHECKOUT, buildkit_json, virtual
 
 STOPPED_STATUS = 70
 
 
-@pytest.fixture(scope="module")
-def exercise(rocm, tmp_path_factory):
+@pytest.fixture(scope="module", params=["debian", "debian-experimental"], ids=["hip6", "hip7"])
+def exercise(request, shared_home, tmp_path_factory):
+    env = {"BUILDKIT_HOME": shared_home}
+    rocm = unpack.layout(
+        Path(buildkit_json("toolchain", "install", request.param, env=env)["path"])
+    )
     program = tmp_path_factory.mktemp("exercise") / "exercise"
     source = CHECKOUT / "tests/data/emulator/exercise.hip"
     command = [*rocm.hip_command(["gfx906", "gfx908"]), "-O1", source, "-o", program]
@@ -40,7 +45,7 @@ def test_copies_work_without_the_copy_engine(exercise, mixed):
 @pytest.mark.parametrize("name", ["stray-access", "other-cards-memory"])
 def test_memory_that_the_card_was_not_given_stops_the_kernel(exercise, mixed, name):
     last = mixed.run(*exercise, name, status=STOPPED_STATUS).stderr.splitlines()[-1]
-    assert last.startswith(STOPPED)
+    assert last.startswith("virtual card: stopped: ")
     assert last.endswith("in kernel add(int*, int)")
 
 

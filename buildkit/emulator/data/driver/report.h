@@ -1,4 +1,4 @@
-// What the virtual card tells the user. buildkit's checks look for the prefix and the status.
+// What the virtual card tells the user.
 #pragma once
 
 #include <cstdint>
