@@ -33,8 +33,8 @@ OUTCOMES = PASSED, FAILED, UNSUPPORTED, TOO_SLOW, NOT_REACHED = (
 )
 _BATCH_CASES = 250  # their names must fit one argument
 _BATCH_SECONDS = 60
-# The reason for a failure comes before its row, on the same line.
-_ROW = re.compile(r'(.*?)"ROCm0","(\w+)","([^"]*)","\w+","([01])","([^"]*)"')
+# A failure's reason comes before its row. The row begins with the back ends that it is about.
+_ROW = re.compile(r'(.*?)"[\w, ]+","(\w+)","([^"]*)","\w+","([01])","([^"]*)"')
 _WHOLE_NUMBER = re.compile(r"(?<![\w.])[1-9]\d*(?![\w.])")
 
 
