@@ -46,6 +46,22 @@ class Switch:
     needs_several_cards: bool = False
     settings: Settings | None = None
     """Without these, the option does nothing."""
+    flag: str | None = None
+    """For an option that holds compiler flags: the one to add, or to take away."""
+    needs_library: bool = False
+    """It may take another toolchain than the build's."""
+
+
+@dataclass(frozen=True)
+class Lever:
+    """A setting that is searched by itself, after the dimensions.
+
+    It has a price, so it must not ride along with another's gain. Or it needs its own `bench`.
+    """
+
+    name: str
+    dimension: Dimension
+    bench: "Benchmark"
 
 
 class Benchmark(ABC):
@@ -74,6 +90,23 @@ class Benchmark(ABC):
 
     def dimensions(self, workload: Workload) -> list[Dimension]:
         return []
+
+    def levers(self, workload: Workload) -> list[Lever]:
+        return []
+
+    def memory(self, settings: Any) -> int | None:
+        """The bytes that the last run with these settings took on the cards."""
+        return None
+
+    @classmethod
+    def costs(cls, before: Any, after: Any) -> list[str]:
+        """What a change of settings gives up for its speed, in sentences."""
+        return []
+
+    @classmethod
+    def split(cls, arguments: Sequence[str]) -> tuple[Settings | None, list[str]]:
+        """The settings among a server's arguments, and its other arguments."""
+        return None, list(arguments)
 
     def fault(self, settings: Any) -> str | None:
         """What is wrong with the output under these settings. `tune` offers none unchecked."""

@@ -1,21 +1,26 @@
-"""Measuring a build with llama-bench: on the cards, or else on the CPU."""
+"""Measuring a build with llama-bench and llama-server: on the cards, or else on the CPU."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildkit.errors import InputError
 from buildkit.machines.runner import Runner
-from buildkit.validate.benchmark import STANDARD, Benchmark, Dimension, Workload
+from buildkit.validate.benchmark import STANDARD, Benchmark, Dimension, Lever, Workload
 
-from . import tuning, user_model
+from . import memory, tuning, user_model
 from .checks import models
 from .checks.rig import Rig, opened
-from .checks.settings import ALL_LAYERS, RunSettings
+from .checks.settings import ALL_LAYERS, RunSettings, split_arguments
 
 if TYPE_CHECKING:
     from buildkit.validate.history import Speed
+
+_ONE_TOKEN = Workload(prompt=0, generate=1, repetitions=1)
+_HAS_DRAFTING_LAYERS = re.compile(r"\.nextn_predict_layers +\w+ += [1-9]")
 
 
 class LlamaBench(Benchmark):
@@ -24,7 +29,16 @@ class LlamaBench(Benchmark):
 
     @classmethod
     def model(cls, name: str, runner: Runner) -> str:
-        return str(user_model.find(name))
+        return str(user_model.find(name, runner))
+
+    @classmethod
+    def split(cls, arguments: Sequence[str]) -> tuple[RunSettings | None, list[str]]:
+        settings, others = split_arguments(arguments)
+        return settings if settings.flags() else None, others
+
+    @classmethod
+    def costs(cls, before: RunSettings | None, after: RunSettings | None) -> list[str]:
+        return tuning.costs(before, after)
 
     def measure(
         self, settings: RunSettings | None = None, workload: Workload = STANDARD
@@ -32,7 +46,8 @@ class LlamaBench(Benchmark):
         from .checks import bench
 
         rig = self._rig
-        found = bench.measure(rig, self._model, settings or RunSettings(), workload, record=False)
+        found = bench.measure(rig, self._model, _undrafted(settings), workload, record=False)
+        self._memory[settings] = memory.taken(found.run.output, rig.names, at_once=False)
         if not rig.devices and (stray := found.rows[0].gpus):
             raise InputError(
                 f"llama-bench found {stray}, which is not among the build's free cards.",
@@ -54,10 +69,21 @@ class LlamaBench(Benchmark):
             )
         return tuning.dimensions(workload.prompt, len(self.subject.gpus))
 
+    def levers(self, workload: Workload) -> list[Lever]:
+        levers = [Lever("cache", tuning.caches, self)]
+        if workload.generate and self._can_draft:
+            server = _ServerBench(self.subject, self.cleanup)
+            server._rig = self._rig  # it holds the CPU's output, which is slow to compute
+            levers.append(Lever("drafting", tuning.drafts, server))
+        return levers
+
+    def memory(self, settings: RunSettings | None) -> int | None:
+        return self._memory.get(settings)
+
     def fault(self, settings: RunSettings | None) -> str | None:
         from .checks import agreement
 
-        check = agreement.check(self._rig, settings or RunSettings(), self._model)
+        check = agreement.check(self._rig, _undrafted(settings), self._model)
         if check.status == "passed":
             return None
         return check.detail if self.subject.gpus else "Its output does not match the reference's."
@@ -68,12 +94,46 @@ class LlamaBench(Benchmark):
         return [str(folder / "bin/llama-server"), "-m", str(self._model), *offload, *flags]
 
     @cached_property
+    def _memory(self) -> dict[RunSettings | None, int]:
+        return {}
+
+    @cached_property
+    def _can_draft(self) -> bool:
+        """llama.cpp's own log tells, wherever the model lies."""
+        from .checks import bench, server
+
+        if not self.subject.has(server.PROGRAM):
+            return False
+        if tuning.MTP not in self._rig.run(server.PROGRAM, "--help").output:
+            return False
+        loaded = bench.measure(self._rig, self._model, workload=_ONE_TOKEN, record=False)
+        return bool(_HAS_DRAFTING_LAYERS.search(loaded.run.output))
+
+    @cached_property
     def _model(self) -> Path:
         named = self.subject.settings.model
-        return user_model.find(named) if named else models.for_speed()
+        return user_model.find(named, self.subject.runner) if named else models.for_speed()
 
     @cached_property
     def _rig(self) -> Rig:
         if self.subject.gpus:
             return self.cleanup.enter_context(opened(self.subject))
         return Rig(self.subject, (), self.cleanup.enter_context(self.subject.runner.scratch()))
+
+
+class _ServerBench(LlamaBench):
+    """For speculative decoding, which llama-bench does not have."""
+
+    def measure(
+        self, settings: RunSettings | None = None, workload: Workload = STANDARD
+    ) -> Sequence["Speed"]:
+        from . import chat_speed
+
+        speed, run = chat_speed.measure(self._rig, self._model, settings or RunSettings(), workload)
+        self._memory[settings] = memory.taken(run.output, self._rig.names, at_once=True)
+        return [speed]
+
+
+def _undrafted(settings: RunSettings | None) -> RunSettings:
+    """For the programs other than the server, which refuse its flags for speculation."""
+    return replace(settings or RunSettings(), speculation=None, draft_length=None)

@@ -21,7 +21,7 @@ _MOST_SCREENING_ROUNDS = 5
 _LEAST_ROUNDS, _MOST_ROUNDS = 4, 12
 _SHARE_TO_CONFIRM = 0.4
 _TOLERATED_LOSS = 0.05  # in one test, while screening: so few runs cannot tell less from noise
-_START = Setup()
+_DEFAULTS = Setup()
 
 
 class UnusableError(Exception):
@@ -30,7 +30,7 @@ class UnusableError(Exception):
 
 class Bench(Protocol):
     def measure(self, setup: Setup, *, record: bool) -> Sequence[Speed]:
-        """Run once. Only a setup other than the defaults raises `UnusableError`."""
+        """Run once. Only a setup other than the start raises `UnusableError`."""
 
     def fault(self, setup: Setup) -> str | None:
         """What is wrong with the setup's output, if anything."""
@@ -49,7 +49,7 @@ class Trial:
 class Confirmation:
     setup: Setup
     changes: list[gate.Change]
-    """Against the defaults."""
+    """Against the setup that the search started from."""
 
     @property
     def loses(self) -> bool:
@@ -62,6 +62,7 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Findings:
+    start: Setup
     trials: list[Trial]
     confirmation: Confirmation | None
     """The last one, if screening nominated anything."""
@@ -71,27 +72,41 @@ class Findings:
     def winner(self) -> Setup | None:
         return self.confirmation.setup if self.confirmation and self.confirmation.holds else None
 
+    @property
+    def best(self) -> Setup:
+        return self.winner or self.start
+
 
 def search(
     bench: Bench,
     stages: Sequence[Stage],
     budget: float,
     clock: Callable[[], float] = time.monotonic,
+    start: Setup = _DEFAULTS,
+    share: float = 1,
 ) -> Findings:
-    """`budget` is in seconds. A run, a check of output or a confirmation is never cut short."""
-    return _Search(bench, budget, clock).run(stages)
+    """`budget` is in seconds. A run, a check of output or a confirmation is never cut short.
+
+    It keeps to its `share` of the budget, unless that would leave it too few runs to be of use.
+    """
+    return _Search(bench, budget, clock, start).run(stages, share)
 
 
 class _Search:
-    def __init__(self, bench: Bench, budget: float, clock: Callable[[], float]) -> None:
-        self._bench, self._budget, self._clock = bench, budget, clock
+    def __init__(
+        self, bench: Bench, budget: float, clock: Callable[[], float], start: Setup
+    ) -> None:
+        self._bench, self._budget, self._clock, self._start = bench, budget, clock, start
         self._started = clock()
         self._durations: list[float] = []
         self._trials: dict[Setup, Trial] = {}
 
-    def run(self, stages: Sequence[Stage]) -> Findings:
+    def run(self, stages: Sequence[Stage], share: float) -> Findings:
         self._warm_up()
-        leaders = [_START]
+        setups = sum(len(stage(self._start)) + 1 for stage in stages)
+        needed = self._spent + self._cost * (setups + 2 * _LEAST_ROUNDS)
+        self._budget = min(self._budget, max(self._budget * share, needed))
+        leaders = [self._start]
         for done, stage in enumerate(stages):
             best = leaders[-1]
             waiting = [each(best) for each in stages[done:]]
@@ -100,7 +115,7 @@ class _Search:
                 leaders.append(new)
             leaders = [setup for setup in leaders if self._trial(setup).status != "failed"]
         confirmation = self._confirm(leaders[1:])
-        return Findings(list(self._trials.values()), confirmation, self._spent)
+        return Findings(self._start, list(self._trials.values()), confirmation, self._spent)
 
     @property
     def _spent(self) -> float:
@@ -118,9 +133,9 @@ class _Search:
 
     def _warm_up(self) -> None:
         with progress.step("Warming up"):
-            self._measure(_START)
+            self._measure(self._start)
             if self._runs_left_to_screen < 2 and self._spent < self._budget:
-                self._measure(_START)  # the first may have been slow only because of the disk
+                self._measure(self._start)  # the first may have been slow only because of the disk
         if self._runs_left_to_screen < 2:
             least = self._spent + self._cost * (2 * _LEAST_ROUNDS + 3)
             raise InputError(
@@ -173,7 +188,7 @@ class _Search:
                 break
             rounds = _within(affordable, _LEAST_ROUNDS, _MOST_ROUNDS) // 2 * 2
             try:
-                confirmation = self._against_defaults(setup, rounds)
+                confirmation = self._against_start(setup, rounds)
             except UnusableError as error:
                 self._trials[setup] = Trial(setup, "failed", detail=str(error))
                 continue
@@ -181,10 +196,10 @@ class _Search:
                 break
         return confirmation
 
-    def _against_defaults(self, setup: Setup, rounds: int) -> Confirmation:
+    def _against_start(self, setup: Setup, rounds: int) -> Confirmation:
         with progress.step(f"Confirming {setup} in {rounds} fresh rounds"):
             changes = gate.interleave(
-                lambda: self._measure(_START, record=True),
+                lambda: self._measure(self._start, record=True),
                 lambda: self._measure(setup, record=True),
                 rounds,
                 most_rounds=rounds,

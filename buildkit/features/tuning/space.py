@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from buildkit.validate.benchmark import Dimension, Settings
 
@@ -31,6 +32,16 @@ def stages(dimensions: Sequence[Dimension], variants: Sequence[Setup] = ()) -> l
     def along(dimension: Dimension) -> Stage:
         return lambda best: [replace(best, settings=each) for each in dimension(best.settings)]
 
-    # Where a variant needs a setting, the setting alone may be what helps.
-    controls = [Setup(settings=each.settings) for each in variants if each.settings]
-    return [lambda best: [*variants, *controls], *map(along, dimensions)]
+    def builds(best: Setup) -> list[Setup]:
+        changed = [Setup(each.variant, _on_top(best.settings, each.settings)) for each in variants]
+        # Where a variant needs a setting, the setting alone may be what helps.
+        controls = [Setup(settings=each.settings) for each in changed]
+        return [setup for setup in dict.fromkeys([*changed, *controls]) if setup != best]
+
+    return [builds, *map(along, dimensions)]
+
+
+def _on_top(settings: Any, needed: Any) -> Any:
+    if not (settings and needed):
+        return settings or needed
+    return replace(settings, **{name: value for name, value in vars(needed).items() if value})

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from buildkit.engine import planning
 from buildkit.engine.build import Builder
@@ -21,9 +22,18 @@ _TOOLCHAIN = "toolchain="
 class Variant:
     setup: Setup
     request: Request
-    for_profile: str
-    """The line that makes a profile build it."""
+    profile_keys: Mapping[str, Any]
+    """What makes a profile build it. None removes a key."""
     needs_several_cards: bool = False
+
+    @property
+    def for_profile(self) -> str:
+        """The same as a line of TOML."""
+        key, value = next(iter(self.profile_keys.items()))
+        if isinstance(value, Mapping):
+            ((name, value),) = value.items()
+            key = f"{key}.{name}"
+        return f"{key} = {json.dumps(value, ensure_ascii=False)}"
 
 
 def parse(words: Sequence[str], switches: Mapping[str, Switch]) -> list[str]:
@@ -44,17 +54,25 @@ def parse(words: Sequence[str], switches: Mapping[str, Switch]) -> list[str]:
 def variant(name: str, base: Request, switches: Mapping[str, Switch]) -> Variant:
     if name.startswith(_TOOLCHAIN):
         toolchain = name.removeprefix(_TOOLCHAIN)
-        line = f"toolchain = {json.dumps(toolchain, ensure_ascii=False)}"
-        return Variant(Setup(name), replace(base, toolchain=toolchain), line)
+        return Variant(Setup(name), replace(base, toolchain=toolchain), {"toolchain": toolchain})
     switch = switches[name]
-    given = base.defines.get(switch.option)
-    value = "OFF" if (switch.on_by_default if given is None else is_on(given)) else "ON"
-    return Variant(
-        Setup(f"{switch.option}={value}", switch.settings),
-        replace(base, defines={**base.defines, switch.option: value}),
-        f'defines.{switch.option} = "{value}"',
-        switch.needs_several_cards,
-    )
+    label, value = _flipped(name, switch, base.defines.get(switch.option))
+    request = replace(base, defines={**base.defines, switch.option: value})
+    keys: dict[str, Any] = {"defines": {switch.option: value}}
+    if switch.needs_library and base.toolchain == "debian":  # let the plan choose Debian's suite
+        request, keys["toolchain"] = replace(request, toolchain=None), None
+    return Variant(Setup(label, switch.settings), request, keys, switch.needs_several_cards)
+
+
+def _flipped(name: str, switch: Switch, given: str | None) -> tuple[str, str]:
+    """What to call the variant, and the option's value in it."""
+    if not switch.flag:
+        value = "OFF" if (switch.on_by_default if given is None else is_on(given)) else "ON"
+        return f"{switch.option}={value}", value
+    flags = given or ""
+    if switch.flag in flags:
+        return f"no {name}", flags.replace(switch.flag, "").strip()
+    return name, f"{flags} {switch.flag}".strip()
 
 
 def build(

@@ -2,23 +2,31 @@
 
 import json
 import subprocess
+import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from buildkit_recipes.llama import tuning
+from buildkit_recipes.llama.benchmark import LlamaBench
 from buildkit_recipes.llama.checks import models
+from buildkit_recipes.llama.checks.settings import RunSettings
 from buildkit_recipes.llama.tuning import SWITCHES
 
 from buildkit.artifact import manifest
-from buildkit.engine import repeat
+from buildkit.cli import tune as tune_command
+from buildkit.config.profiles import Profile
+from buildkit.engine import naming, profiles, repeat, validation
 from buildkit.errors import InputError
 from buildkit.features.compare.builds import compare
 from buildkit.features.tuning import search, variants
+from buildkit.features.tuning.target import Target
 from buildkit.features.tuning.tune import Rebuilds, tune
 from buildkit.request import Request
 from buildkit.store import builds
 from buildkit.validate import history
 from buildkit.validate.benchmark import Workload
-from tests.support import buildkit, buildkit_json, released, tiny
+from tests.support import buildkit, buildkit_json, drafting_model, released, tiny
 from tests.support.stand_in_card import LocalStandIn, rpc_server
 from tests.support.stored import speed
 
@@ -61,14 +69,15 @@ def test_a_variant_is_built_compared_and_reported(ready_home, tmp_path, monkeypa
     builds.forget(base["key"])  # as for a build from another machine
     with pytest.raises(InputError, match="--source"):
         repeat.request_for(described)
-    assert repeat.request_for(described, str(source)) == request
+    assert repeat.request_for(described, str(source)).defines == request.defines
     tiny.build("-D", "TINY_LOUD=ON", source=source)
-    wanted = [
-        variants.variant(name, request, SWITCHES) for name in ("toolchain=/none", "mmq", "rccl")
-    ]
+    names = ("toolchain=/none", "mmq", "rccl", "max-ilp")
+    wanted = [variants.variant(name, request, SWITCHES) for name in names]
     folders, left_out = variants.build(wanted, cards=1, jobs=None)
     assert [trial.status for trial in left_out] == ["failed", "untried"]
     hungry = folders["GGML_CUDA_FORCE_MMQ=ON"]
+    (scheduled,) = buildkit_json("compare", base["key"], folders["max-ilp"])["inputs"]
+    assert "max-ilp" in scheduled["b"][0]
 
     keys = base["key"], manifest.read(hungry).key
     history.add_speeds([speed(200, build=keys[0]), speed(100, build=keys[1])])
@@ -106,11 +115,13 @@ def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
     assert [trial["flags"] for trial in tuned["trials"]] == [[], ["-fa", "off"], ["-fa", "on"]]
     assert all(trial["speeds"]["pp16"] > 0 for trial in tuned["trials"])
     assert {trial["status"] for trial in tuned["trials"]} == {"measured"}
+    assert "drafting" not in tuned["levers"]
     flags = tuned["winner"]["flags"] if tuned["winner"] else []
     assert tuned["command"] == [f"{llama_build['path']}/bin/llama-server", "-m", str(model), *flags]
     subprocess.run([*tuned["command"], "--version"], check=True, capture_output=True)
 
     assert "only in GPU code" in buildkit(*command, "--variant", "mmq", status=2).stderr
+    assert "not named by one" in buildkit(*command, "--apply", status=2).stderr
     both = llama_build["path"], llama_build["path"]
     assert "No free gfx908 GPU" in buildkit("compare", *both, "--measure", status=7).stderr
 
@@ -143,19 +154,70 @@ def test_a_gain_is_checked_confirmed_and_recorded(llama_build, slow_build, card,
     (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
     monkeypatch.setattr(search, "_MOST_SCREENING_ROUNDS", 1)
     monkeypatch.setattr(search, "_MOST_ROUNDS", 8)
+    monkeypatch.setattr(tuning, "caches", lambda _: [])
     # The real variant would take half an hour to compile.
     fast = {"GGML_CUDA_FORCE_MMQ=ON": Path(llama_build["path"])}
     monkeypatch.setattr(repeat, "request_for", lambda *_: Request("llama"))
     monkeypatch.setattr(variants, "build", lambda *_: (fast, []))
 
     model, workload = str(models.tiny()), Workload(generate=0, prompt=64)
-    tuned = tune(slow_build, model, card, workload, 3600, Rebuilds(["mmq"]))
+    target = Target(naming.build(slow_build), card, model, Profile())
+    tuned = tune(target, workload, 3600, Rebuilds(["mmq"]))
     server = f"{llama_build['path']}/bin/llama-server"
-    flags = tuned.findings.winner.settings.flags()
+    flags = tuned.winner.flags
     assert tuned.command == [server, "-m", model, "-ngl", "999", *flags]
     assert tuned.for_profile == 'defines.GGML_CUDA_FORCE_MMQ = "ON"'
     assert (len(tuned.cards), len(history.speeds())) == (1, 2 * 8)
     assert "llama-perplexity" in next((home / "logs").glob("checks-*.log")).read_text()
+
+
+@pytest.fixture
+def profile(llama_build, card, home, tmp_path, monkeypatch):
+    """Writes a profile with these arguments, whose model can draft and whose card stands in."""
+    model = drafting_model.write(tmp_path / "drafting.gguf")
+    build = naming.Named(Path(llama_build["path"]), "chat")
+    monkeypatch.setattr(naming, "build", lambda _: build)
+    monkeypatch.setattr(profiles, "runner", lambda _: card)
+    monkeypatch.setattr(search, "_MOST_SCREENING_ROUNDS", 1)
+
+    def write(arguments):
+        table = f'[profiles.chat]\nmodel = "{model}"  # mine\nargs = "{arguments}"\n'
+        (home / "buildkit.toml").write_text(f"[validate]\ndepth = 256\n{table}")
+        return home / "buildkit.toml"
+
+    return write
+
+
+def test_drafting_is_measured_in_the_server_and_the_winner_saved(profile, monkeypatch, capsys):
+    # Random weights draft nothing right, so a long draft is a large loss, and none is a gain.
+    file = profile("--jinja --spec-type draft-mtp --spec-draft-n-max 16 -c 4096")
+    monkeypatch.setattr(tuning, "dimensions", lambda *_: [])
+    monkeypatch.setattr(tuning, "caches", lambda _: [])
+    monkeypatch.setattr(tuning, "_DRAFT_LENGTHS", ())
+    monkeypatch.setattr(search, "_MOST_ROUNDS", 6)
+    tune_command.tune("chat", prompt=0, generate=16, budget=3600, apply=True, as_json=True)
+    tuned = json.loads(capsys.readouterr().out)
+    assert tuned["levers"]["drafting"]["confirmation"]["changes"][0]["test"] == "chat"
+    assert (tuned["winner"]["flags"], tuned["applied"]) == ([], str(file))
+    assert tomllib.loads(file.read_text())["profiles"]["chat"]["args"] == ["--jinja", "-c", "4096"]
+    assert "# mine" in file.read_text()
+    assert history.speeds() == []
+
+
+def test_each_lever_runs_and_shows_in_the_memory(llama_build, card, home, tmp_path):
+    (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
+    model = drafting_model.write(tmp_path / "drafting.gguf")
+    small = RunSettings(key_cache="q8_0", value_cache="q8_0")
+    drafting, workload = tuning.drafts(None)[0], Workload(16, 16, repetitions=1)
+    settings = validation.chosen_settings("llama", card, str(model))
+    with validation.on_cards(Path(llama_build["path"]), card, settings) as on, ExitStack() as stack:
+        bench = LlamaBench(on, stack)
+        server = bench.levers(workload)[1].bench
+        for each, lever in ((bench, small), (server, drafting)):
+            assert all(each.measure(s, workload)[0].tokens_per_second > 0 for s in (None, lever))
+            assert each.fault(lever) is None
+        assert server.memory(drafting) > server.memory(None) > 2**20
+        assert bench.memory(small) != bench.memory(None)
 
 
 def test_two_builds_are_measured_in_turns(llama_build, slow_build, card):

@@ -2,19 +2,26 @@
 
 import random
 from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
-from buildkit_recipes.llama import tuning
-from buildkit_recipes.llama.checks.settings import RunSettings
+from buildkit_recipes.llama import memory, tuning
+from buildkit_recipes.llama.benchmark import LlamaBench
+from buildkit_recipes.llama.checks.settings import RunSettings, split_arguments
 from buildkit_recipes.llama.tuning import SWITCHES
+from hypothesis import given
+from hypothesis import strategies as st
 
 from buildkit.errors import InputError
-from buildkit.features.tuning import search, space, variants
+from buildkit.features.tuning import search, space, tune, variants
 from buildkit.features.tuning.space import Setup
 from buildkit.request import Request
+from buildkit.validate.benchmark import Benchmark, Lever, Workload
 from tests.support.stored import speed
 
 SECONDS_A_RUN = 5
+SEARCH = search.search
 
 
 @dataclass
@@ -48,9 +55,29 @@ class Card:
     def fault(self, setup):
         return "garbage" if self.garbles in str(setup) else None
 
-    def tuned(self, budget=900, builds=()):
+    def tuned(self, budget=900, builds=(), arguments=()):
         dimensions = space.stages(tuning.dimensions(2048, cards=2), builds)
-        return search.search(self, dimensions, budget, lambda: self.runs * SECONDS_A_RUN)
+        start = Setup(settings=LlamaBench.split(arguments)[0])
+        return search.search(self, dimensions, budget, lambda: self.runs * SECONDS_A_RUN, start)
+
+
+class Bench(Benchmark):
+    """The card behind the recipe's hook."""
+
+    def __init__(self, card):
+        self.card, self.subject = card, SimpleNamespace(gpus=())
+
+    def measure(self, settings, workload):
+        return self.card.measure(Setup(settings=settings), record=False)
+
+    def dimensions(self, workload):
+        return tuning.dimensions(2048, cards=2)
+
+    def levers(self, workload):
+        return [Lever("cache", tuning.caches, self)]
+
+    def fault(self, settings):
+        return None
 
 
 def statuses(findings):
@@ -133,7 +160,7 @@ def test_only_settings_that_can_matter_are_tried():
         ]
 
     assert tried(0, 1) == ["-fa off", "-fa on"]
-    assert tried(256, 1) == ["-ub 128", "-fa off", "-fa on"]
+    assert tried(256, 1) == ["-ub 128", *tried(0, 1)]
     assert {"-b 4096 -ub 4096", "-b 4096", "-sm row"} < set(tried(4096, 2))
 
 
@@ -148,3 +175,107 @@ def test_variants_flip_what_the_build_has():
     ]
     with pytest.raises(InputError, match="Did you mean graphs"):
         variants.parse(["hip-graphs"], SWITCHES)
+
+
+@pytest.fixture
+def all_searches(monkeypatch):
+    """Runs the dimensions and the levers on a simulated card. Gives each search by name."""
+
+    def run(card, budget=1800, arguments=()):
+        timed = partial(SEARCH, clock=lambda: card.runs * SECONDS_A_RUN)
+        monkeypatch.setattr(search, "search", timed)
+        start = Setup(settings=LlamaBench.split(arguments)[0])
+        first = tune._Pass({"": Bench(card)}, Workload(), start)
+        findings, levers, _ = tune._search_all(first, (), budget)
+        return {"settings": findings, **levers}
+
+    return run
+
+
+def test_the_search_starts_from_the_profiles_settings_and_can_undo_them(all_searches):
+    card = Card({"q8_0": (1, 0.75), "-ub 128": (0.8, 1)}, noise=0)
+    found = all_searches(card, arguments=["-ctk", "q8_0", "-ctv", "q8_0", "-ub", "128"])
+    assert str(found["cache"].winner) == "-ub 1024"
+    assert found["cache"].confirmation.changes[1].gain == pytest.approx(1 / 3)
+    (cost,) = tuning.costs(found["settings"].start.settings, found["cache"].winner.settings)
+    assert "1.9 times as large" in cost
+
+
+def test_a_smaller_cache_says_that_it_costs_accuracy(all_searches):
+    winner = all_searches(Card({"q8_0": (1, 1.2)}, noise=0))["cache"].winner
+    assert str(winner) == "-ctk q8_0 -ctv q8_0"
+    assert "accuracy" in tuning.costs(None, winner.settings)[0]
+    assert tuning.costs(None, RunSettings(ubatch=1024)) == []
+    assert "cache" not in all_searches(Card({"-fa off": (2, 2)}, noise=0))
+
+
+def test_a_smaller_cache_does_not_ride_along_with_another_gain(all_searches):
+    cards = (Card({"-ub 1024": (1.2, 1)}, noise=0.05, seed=seed) for seed in range(100))
+    found = [each["cache"] for each in map(all_searches, cards) if "cache" in each]
+    assert sum(bool(each.confirmation) for each in found) > 10
+    assert sum(bool(each.winner) for each in found) <= 2
+
+
+@pytest.mark.parametrize("budget", [60, 120, 300, 900])
+def test_a_lever_gets_time_only_when_the_settings_have_enough(all_searches, budget):
+    found = all_searches(Card({"-ub 1024": (1.3, 1), "q8_0": (1, 1.3)}, noise=0), budget)
+    assert found["settings"].winner
+    assert sum(each.seconds for each in found.values()) <= budget
+    assert bool(found["cache"].winner) == (budget >= 300)
+
+
+def test_a_variant_is_tried_with_the_profiles_settings():
+    rccl = variants.variant("rccl", Request("llama", toolchain="debian"), SWITCHES)
+    findings = Card(noise=0).tuned(builds=[rccl.setup], arguments=["-ub", "1024"])
+    assert "[GGML_HIP_RCCL=ON] -ub 1024 -sm tensor" in statuses(findings)
+    assert (rccl.request.toolchain, rccl.profile_keys["toolchain"]) == (None, None)
+
+
+def test_drafting_is_tuned_or_turned_off_but_another_kind_is_left_alone():
+    assert [each.draft_length for each in tuning.drafts(None)] == [2, 3, 5]
+    assert RunSettings() in tuning.drafts(RunSettings(speculation="draft-mtp"))
+    assert tuning.drafts(RunSettings(speculation="ngram-mod")) == []
+
+
+def test_a_compiler_flag_joins_the_builds_own_or_leaves_them():
+    base = Request("llama", defines={"CMAKE_HIP_FLAGS": "-O2"})
+    added = variants.variant("max-ilp", base, SWITCHES)
+    flags = "-O2 -mllvm -amdgpu-sched-strategy=max-ilp"
+    assert added.for_profile == f'defines.CMAKE_HIP_FLAGS = "{flags}"'
+    removed = variants.variant("max-ilp", added.request, SWITCHES)
+    assert (removed.setup.variant, removed.request) == ("no max-ilp", base)
+
+
+@given(
+    st.builds(
+        RunSettings,
+        batch=st.none() | st.integers(1, 8192),
+        flash_attention=st.none() | st.booleans(),
+        value_cache=st.sampled_from([None, "q4_0"]),
+        speculation=st.sampled_from([None, "draft-mtp"]),
+    ),
+    st.lists(st.sampled_from(["--jinja", "-c", "4096", "--alias", "a b"])),
+)
+def test_settings_are_read_back_from_among_other_arguments(settings, others):
+    assert split_arguments([*others, *settings.flags(), *others]) == (settings, others * 2)
+
+
+def test_settings_are_read_as_llama_server_reads_them():
+    words = "--ubatch_size 64 -ub 128 --flash-attn 1 --spec-type a --spec-type b"
+    assert str(split_arguments(words.split())[0]) == "-ub 128 -fa on --spec-type a,b"
+    for wrong in (["-ub", "many"], ["-fa", "--jinja"], ["-ctk"]):
+        with pytest.raises(InputError, match=wrong[0]):
+            split_arguments(wrong)
+
+
+def test_memory_counts_the_real_load_on_the_cards():
+    load = "loaded meta data with 3 pairs\nROCm0 model buffer size = 100.00 MiB\n"
+    context = (
+        "constructing llama_context\n"
+        + "ROCm0 KV buffer size = 4.00 MiB\nROCm0 compute buffer size = 1.00 MiB\n" * 2
+        + "ROCm_Host compute buffer size = 50.00 MiB\n"
+    )
+    log = load + context + load + context * 2
+    assert memory.taken(log, ["ROCm0"], at_once=True) == 118 * 2**20
+    assert memory.taken(log, ["ROCm0"], at_once=False) == 109 * 2**20
+    assert memory.taken("", [], at_once=False) == 0

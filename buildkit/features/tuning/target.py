@@ -1,0 +1,75 @@
+"""What is tuned: a build with a model on a machine, as flags or else its profile give them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from buildkit.config import edit
+from buildkit.config.profiles import Profile
+from buildkit.config.validation import Validate, words
+from buildkit.engine import naming, profiles, recipes, validation
+from buildkit.errors import InputError
+from buildkit.machines import cards
+from buildkit.machines.runner import Runner
+from buildkit.store import builds, links
+from buildkit.validate import verdicts
+
+
+@dataclass(frozen=True)
+class Target:
+    build: naming.Named
+    runner: Runner
+    model: str
+    table: Profile
+    """An empty one for a build that no profile named."""
+
+    @property
+    def arguments(self) -> list[str]:
+        return [*words(self.table.args)]
+
+    def settings(self) -> Validate:
+        chosen = validation.chosen_settings(self.build.manifest.recipe, self.runner, self.model)
+        if not (self.table.stop_hook or self.table.start_hook):
+            return chosen
+        return replace(chosen, stop_hook=self.table.stop_hook, start_hook=self.table.start_hook)
+
+    def require_savable(self) -> str:
+        """The profile's name. Whatever would keep a winner from being saved is refused here."""
+        if not (profile := self.build.profile):
+            raise InputError(
+                "--apply saves the winner in a profile, and this build was not named by one.",
+                "Name a profile (`buildkit profiles` lists them), or leave out --apply.",
+            )
+        if not cards.fitting(self.runner, self.build.manifest.targets):
+            raise InputError(
+                f"{self.runner.name} has no card for this build, and what suits its CPU "
+                "must not go into a profile.",
+                "Add --on USER@HOST for the machine with the card, or leave out --apply.",
+            )
+        edit.with_keys(profile, {"args": self.arguments})
+        return profile
+
+    def save(self, keys: Mapping[str, Any]) -> Path:
+        return edit.save_profile(self.require_savable(), keys)
+
+
+def find(artifact: str | None, model: str | None, on: str | None) -> Target:
+    """`artifact` defaults to the profile's build, or else to the latest that can be measured."""
+    build = naming.build(_default_build() if artifact is None else artifact)
+    table = profiles.table(build.profile) if build.profile else Profile()
+    if on is not None and on != table.on:
+        table = replace(table, on=on, cards=(), stop_hook=(), start_hook=())  # another machine's
+    if not (model := model or profiles.model(table)):
+        raise InputError("There is no model to tune for.", "Name one with --model GGUF.")
+    return Target(build, profiles.runner(table), model, table)
+
+
+def _default_build() -> str:
+    if links.names():
+        return profiles.chosen(None)
+    measurable = {each.name for each in recipes.listing() if each.recipe and each.recipe.benchmark}
+    for build in builds.all_builds():
+        if build.recipe in measurable and verdicts.of(build.key) != "failed":
+            return build.key
+    raise InputError("There is no build to tune.", "Build one first.")
