@@ -37,6 +37,10 @@ class WebUi(Step):
     archive_url: str
     """A built copy. Its SHA-256 is at the same address with `.sha256` added."""
 
+    @property
+    def rough_seconds(self) -> float:
+        return 60
+
     def run(self, job: Job) -> None:
         tree = job.path(self.tree)
         places = [(top, app) for top, app in self.apps if (tree / top / app).is_dir()]

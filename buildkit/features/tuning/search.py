@@ -103,8 +103,8 @@ class _Search:
 
     def run(self, stages: Sequence[Stage], share: float) -> Findings:
         self._warm_up()
-        setups = sum(len(stage(self._start)) + 1 for stage in stages)
-        needed = self._spent + self._cost * (setups + 2 * _LEAST_ROUNDS)
+        one_round = sum(len(stage(self._start)) + 1 for stage in stages)
+        needed = self._spent + self._cost * (one_round + 2 * _LEAST_ROUNDS)
         self._budget = min(self._budget, max(self._budget * share, needed))
         leaders = [self._start]
         for done, stage in enumerate(stages):

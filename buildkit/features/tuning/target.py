@@ -1,6 +1,7 @@
 """What is tuned: a build with a model on a machine, as flags or else its profile give them."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from buildkit.config import edit
 from buildkit.config.profiles import Profile
 from buildkit.config.validation import Validate, words
-from buildkit.engine import naming, profiles, recipes, validation
+from buildkit.engine import naming, profiles, recipes, succession
 from buildkit.errors import InputError
+from buildkit.features.deploy import outage
 from buildkit.machines import cards
 from buildkit.machines.runner import Runner
 from buildkit.store import builds, links
@@ -29,10 +31,13 @@ class Target:
         return [*words(self.table.args)]
 
     def settings(self) -> Validate:
-        chosen = validation.chosen_settings(self.build.manifest.recipe, self.runner, self.model)
-        if not (self.table.stop_hook or self.table.start_hook):
-            return chosen
-        return replace(chosen, stop_hook=self.table.stop_hook, start_hook=self.table.start_hook)
+        return succession.check_settings(self.table, self.runner, self.model)
+
+    def with_service_paused(self) -> AbstractContextManager[None]:
+        """The profile's own server holds the cards, unless another machine was named."""
+        profile = self.build.profile
+        is_its_machine = profile and profiles.table(profile).on == self.table.on
+        return outage.paused(profile) if profile and is_its_machine else nullcontext()
 
     def require_savable(self) -> str:
         """The profile's name. Whatever would keep a winner from being saved is refused here."""
@@ -57,7 +62,7 @@ class Target:
 def find(artifact: str | None, model: str | None, on: str | None) -> Target:
     """`artifact` defaults to the profile's build, or else to the latest that can be measured."""
     build = naming.build(_default_build() if artifact is None else artifact)
-    table = profiles.table(build.profile) if build.profile else Profile()
+    table = profiles.table(build.profile) if build.profile else Profile(build.manifest.recipe)
     if on is not None and on != table.on:
         table = replace(table, on=on, cards=(), stop_hook=(), start_hook=())  # another machine's
     if not (model := model or profiles.model(table)):

@@ -78,11 +78,14 @@ def tune(
         fitting = cards.fitting(runner, built.targets)
         if not fitting:
             _without_gpu(built, runner, names)
-        # Compile before the cards are claimed, since that may stop the owner's service.
+        # Compile and copy before the cards are claimed, since that may stop the owner's service.
         base = repeat.request_for(built, rebuilds.source, rebuilds.patches) if names else None
         wanted = [variants.variant(name, base, benchmark.switches) for name in names if base]
         folders, left_out = variants.build(wanted, len(fitting), rebuilds.jobs)
 
+        for folder in (target.build.folder, *folders.values()):
+            runner.place(folder)
+        cleanup.enter_context(target.with_service_paused())
         subject = cleanup.enter_context(validation.on_cards(target.build.folder, runner, settings))
         if fitting and not subject.gpus:
             raise CheckError(

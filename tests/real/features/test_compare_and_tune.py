@@ -104,7 +104,8 @@ def test_variants_of_llama_start_from_the_same_build(llama_build, shared_home, m
     assert (request.ref, request.arch) == (llama_build["source"]["version"], ("gfx908",))
 
 
-def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build):
+def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build, home):
+    (home / "buildkit.toml").write_text("[validate]\ndepth = 256")
     model = models.tiny()
     command = ("tune", llama_build["path"], "--model", model)
     result = buildkit(*command, "--prompt", "16", "--generate", "0", "--json")
