@@ -12,7 +12,7 @@ from buildkit.cli.server_flags import MODEL_HELP, Arch, Listen, PassingOn, Port,
 from buildkit.errors import InputError
 
 if TYPE_CHECKING:
-    from buildkit.features.deploy.install import Intent, Outcome
+    from buildkit.features.deploy.install import Delivery, Intent
 
 
 def register(app: typer.Typer) -> None:
@@ -77,16 +77,16 @@ def deploy(
     )
     if remove:
         return _remove(profile, on, dry_run, as_json)
-    choices = install.Choices(keys, auto_upgrade, jobs, require_gpu, allow_unproven)
-    intent = install.intend(profile, choices)
+    order = install.Order(keys, auto_upgrade, jobs, require_gpu, allow_unproven)
+    intent = install.intend(profile, order)
     document = {"profile": intent.deployment.profile, "key": intent.key, "url": intent.url}
     if dry_run:
         return _show_intent(intent, document, as_json)
-    outcome = install.deploy(intent)
-    document |= _result(intent, outcome)
-    emit(document, as_json, lambda: _outcome_in_words(intent, outcome, document))
-    if outcome.refusal:
-        refuse(outcome.refusal)
+    delivery = install.deploy(intent)
+    document |= _result(intent, delivery)
+    emit(document, as_json, lambda: _delivery_in_words(intent, delivery, document))
+    if delivery.refusal:
+        refuse(delivery.refusal)
     return None
 
 
@@ -126,7 +126,7 @@ def _show_intent(intent: "Intent", document: dict[str, Any], as_json: bool) -> N
     targets, version = ", ".join(intent.targets), intent.plan and intent.plan.source.version
     unit = service.unit(deployment.table.writable)
     units = {service.name: unit} if unit else {}
-    units |= timer.texts(deployment.profile) if intent.choices.auto_upgrade else {}
+    units |= timer.texts(deployment.profile) if intent.order.auto_upgrade else {}
     steps = [
         f"Build {deployment.table.recipe} {version} for {targets} ({intent.key}), unless stored."
         if intent.plan
@@ -139,7 +139,7 @@ def _show_intent(intent: "Intent", document: dict[str, Any], as_json: bool) -> N
         f"Run: {shlex.join(intent.command)}",
         f"Wait for an answer at {intent.url}, or else go back to what was served.",
         f"Save the profile {deployment.profile}.",
-        *(["Install a nightly timer on this machine."] if intent.choices.auto_upgrade else []),
+        *(["Install a nightly timer on this machine."] if intent.order.auto_upgrade else []),
     ]
     numbered = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
     texts = (f"# {name}\n{text.rstrip()}" for name, text in units.items())
@@ -147,30 +147,30 @@ def _show_intent(intent: "Intent", document: dict[str, Any], as_json: bool) -> N
     emit(planned, as_json, lambda: "\n\n".join([numbered, *texts]))
 
 
-def _result(intent: "Intent", outcome: "Outcome") -> dict[str, Any]:
+def _result(intent: "Intent", delivery: "Delivery") -> dict[str, Any]:
     from buildkit.features.deploy.release import is_private
 
     deployment = intent.deployment
-    has_key = not (outcome.refusal or is_private(deployment.table.listen))
-    is_by_script = not (outcome.refusal or deployment.service.systemd)
+    has_key = not (delivery.refusal or is_private(deployment.table.listen))
+    is_by_script = not (delivery.refusal or deployment.service.systemd)
     return {
-        "validation": outcome.validation.to_json(),
-        "refusal": outcome.refusal,
-        "answer": outcome.answer,
+        "validation": delivery.validation.to_json(),
+        "refusal": delivery.refusal,
+        "answer": delivery.answer,
         "api_key_file": deployment.box.key_file if has_key else None,
         "start_script": deployment.box.script if is_by_script else None,
     }
 
 
-def _outcome_in_words(intent: "Intent", outcome: "Outcome", document: dict[str, Any]) -> str:
-    if outcome.refusal:
-        return f"{verdict.describe(outcome.validation)}\nNothing has changed on the box."
+def _delivery_in_words(intent: "Intent", delivery: "Delivery", document: dict[str, Any]) -> str:
+    if delivery.refusal:
+        return f"{verdict.describe(delivery.validation)}\nNothing has changed on the box."
     deployment = intent.deployment
     on, port, name = deployment.table.on, deployment.port, deployment.profile
     rows = [
-        ("Build:", f"{intent.key}, {outcome.validation.verdict}"),
-        ("Answer:", outcome.answer),
-        ("Profile:", f"{name}, in {outcome.config_file}"),
+        ("Build:", f"{intent.key}, {delivery.validation.verdict}"),
+        ("Answer:", delivery.answer),
+        ("Profile:", f"{name}, in {delivery.config_file}"),
         ("Address:", f"{intent.url}{f' on {on}' if on and not document['api_key_file'] else ''}"),
     ]
     notes = []

@@ -8,7 +8,7 @@ import typer
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.features.deploy.status import Card, Status
+    from buildkit.features.deploy.status import CardState, Status
 
 _NOTHING = "There are no profiles. `buildkit deploy --on USER@HOST --model MODEL` makes one."
 
@@ -46,7 +46,7 @@ def _in_words(status: "Status") -> str:
     return table((), [row for row in rows if row[1]])
 
 
-def _card(card: "Card") -> str:
+def _card(card: "CardState") -> str:
     parts = [card.name]
     if card.temperature is not None:
         parts.append(f"{card.temperature:.0f} °C")

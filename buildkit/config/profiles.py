@@ -29,7 +29,7 @@ class Profile(Matrix):
     cards: tuple[int | str, ...] = ()
     """Numbers or UUIDs, as `buildkit detect` lists them. Empty for all."""
     writable: tuple[str, ...] = ()
-    """Folders that the service may write to, besides the user's cache."""
+    """Folders that the service may write to, besides /tmp and the user's cache."""
     start_seconds: int = 600
     """How long the server may take to give its first answer."""
     stop_hook: Hook = ()

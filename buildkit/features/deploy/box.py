@@ -100,7 +100,7 @@ class Box:
         sent = self.runner.place(artifact)
         build, folder = self.build_folder(release.key), self.folder / "releases" / release.name
         lines = [
-            shlex.join(["mkdir", "-p", "state/tmp", str(build.parent), str(self.cache)]),
+            shlex.join(["mkdir", "-p", "state", str(build.parent), str(self.cache)]),
             _copying(sent, build),
             shell.writing(build.with_name("sent-as"), sent.name if self.runner.destination else ""),
             shell.writing(folder / "run", release.script),
@@ -138,7 +138,7 @@ class Box:
         self._forget(trees.split())
 
     def remove(self) -> None:
-        self.collect(())
+        """What was sent stays in the cache, unless it has been collected."""
         shell.output(self.runner, shlex.join(["rm", "-rf", str(self.folder)]))
 
     def _forget(self, trees: Sequence[str]) -> None:

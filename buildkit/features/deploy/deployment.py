@@ -29,7 +29,7 @@ _SHARE_FOR_WEIGHTS = 0.9
 
 
 @dataclass(frozen=True)
-class Record:
+class Placement:
     """A profile is deployed for as long as it has one."""
 
     on: str | None
@@ -39,12 +39,12 @@ class Record:
         return f"on {self.on}" if self.on else "on this machine"
 
 
-def record(profile: str) -> Record | None:
+def record(profile: str) -> Placement | None:
     file = _record_file(profile)
-    return Record(files.read_record(file, FORMAT).get("on")) if file.exists() else None
+    return Placement(files.read_record(file, FORMAT).get("on")) if file.exists() else None
 
 
-def keep_record(profile: str, kept: Record | None) -> None:
+def keep_record(profile: str, kept: Placement | None) -> None:
     if kept:
         files.write_json(_record_file(profile), {"format": FORMAT, "on": kept.on})
     else:
@@ -62,14 +62,14 @@ def find(profile: str, table: Profile | None = None) -> "Deployment | None":
     table = table or profiles.table(profile)
     if found.on != table.on:
         raise InputError(
-            f"{profile} is deployed {found.place}, and not {Record(table.on).place}.",
+            f"{profile} is deployed {found.place}, and not {Placement(table.on).place}.",
             f"To move it, run `buildkit deploy {profile} --remove` first. To have both, name a "
             "new profile: buildkit deploy NAME --on HOST --model MODEL",
         )
     return Deployment(profile, table)
 
 
-def as_installed(profile: str, found: Record) -> "Deployment":
+def as_installed(profile: str, found: Placement) -> "Deployment":
     """Enough to look at it or take it away, whatever has become of its table."""
     return Deployment(profile, replace(config.load().profiles.get(profile, Profile()), on=found.on))
 
@@ -145,7 +145,6 @@ class Deployment:
         require_server(built, self.server)
         serving, box = self.serving(built.targets, self.sent_model), self.box
         folders = {"HOME": box.user_home, "XDG_CACHE_HOME": box.cache}
-        folders["TMPDIR"] = box.folder / "state/tmp"
         env = {name: str(path) for name, path in folders.items()} | self.variables()
         command = self.command(box.build_folder(built.key), serving)
         return Release(built.key, serving, release.script(command, env))

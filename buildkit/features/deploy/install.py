@@ -16,7 +16,7 @@ from buildkit.errors import BuildkitError, InputError, RemoteError
 from buildkit.features.deploy import release, timer
 from buildkit.features.deploy.deployment import Deployment, as_installed, find, keep_record, record
 from buildkit.features.deploy.outage import alone
-from buildkit.features.deploy.switch import Switch, switch
+from buildkit.features.deploy.switch import Changeover, switch
 from buildkit.plan import Plan
 from buildkit.store import builds, entries
 from buildkit.support import progress
@@ -26,7 +26,7 @@ _choice_of_build = attrgetter("arch", "ref", "source", "toolchain")
 
 
 @dataclass(frozen=True)
-class Choices:
+class Order:
     keys: Mapping[str, object] = field(default_factory=dict)
     """What the flags set in the profile's table."""
     auto_upgrade: bool | None = None
@@ -41,7 +41,7 @@ class Intent:
     """All that can be known before anything changes."""
 
     deployment: Deployment
-    choices: Choices
+    order: Order
     key: str
     targets: tuple[str, ...]
     plan: Plan | None
@@ -55,25 +55,25 @@ class Intent:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Delivery:
     validation: Validation
     refusal: str | None = None
     answer: str | None = None
     config_file: Path | None = None
 
 
-def intend(name: str | None, choices: Choices) -> Intent:
-    profile = profiles.new_or_chosen(name) if "model" in choices.keys else profiles.chosen(name)
-    edit.changed(Profile(), choices.keys)  # so that a wrong flag is not blamed on the file
+def intend(name: str | None, order: Order) -> Intent:
+    profile = profiles.new_or_chosen(name) if "model" in order.keys else profiles.chosen(name)
+    edit.changed(Profile(), order.keys)  # so that a wrong flag is not blamed on the file
     before = config.load().profiles.get(profile)
     if not before:  # a service has no use for them
-        choices = replace(choices, keys={**choices.keys, "wheels": False})
-    table = edit.with_keys(profile, choices.keys)
+        order = replace(order, keys={**order.keys, "wheels": False})
+    table = edit.with_keys(profile, order.keys)
     deployment = find(profile, table) or Deployment(profile, table)
     _ = deployment.model  # a wrong one shows before anything slow is asked
     deployment = deployment.with_free_port()
     deployment.require_cards()
-    if choices.auto_upgrade:
+    if order.auto_upgrade:
         timer.require_possible(profile)
     if kept := _build_in_use(deployment, before or Profile()):
         key, targets, plan = kept.key, tuple(kept.targets), None
@@ -81,32 +81,32 @@ def intend(name: str | None, choices: Choices) -> Intent:
         plan = planning.make_plan(profiles.request(deployment.table), deployment.runner)
         key, targets = plan.key, plan.targets
     command = deployment.rehearse(targets, key)
-    return Intent(deployment, choices, key, targets, plan, command)
+    return Intent(deployment, order, key, targets, plan, command)
 
 
-def deploy(intent: Intent) -> Outcome:
-    deployment, choices = intent.deployment, intent.choices
+def deploy(intent: Intent) -> Delivery:
+    deployment, order = intent.deployment, intent.order
     profile, service = deployment.profile, deployment.service
     if service.systemd:
         service.systemd.require_lingering()
-    if choices.auto_upgrade:
+    if order.auto_upgrade:
         timer.require_possible(profile).require_lingering()
     if not deployment.runner.host().gpus:
         progress.warn(f"{deployment.runner.name} has no AMD GPU, so its CPU will do the work.")
     try:
         with entries.in_use(), switch(deployment, intent.key) as under_way:
-            outcome = _checked_and_served(intent, under_way)
+            delivery = _checked_and_served(intent, under_way)
     except BuildkitError:
         with suppress(RemoteError):
             _leave_nothing_empty(deployment)
         raise
-    if outcome.refusal:
+    if delivery.refusal:
         _leave_nothing_empty(deployment)
-    elif choices.auto_upgrade:
+    elif order.auto_upgrade:
         timer.turn_on(profile)
-    elif choices.auto_upgrade is False:
+    elif order.auto_upgrade is False:
         timer.turn_off(profile)
-    return outcome
+    return delivery
 
 
 def installed(name: str | None, on: str | None = None) -> Deployment:
@@ -120,11 +120,13 @@ def installed(name: str | None, on: str | None = None) -> Deployment:
     return as_installed(profile, found)
 
 
-def remove(deployment: Deployment) -> None:
+def remove(deployment: Deployment, *, keep_sent: bool = False) -> None:
     """The profile's table, its builds on this machine and every model stay."""
     with alone(deployment.profile):
         timer.turn_off(deployment.profile)
         deployment.service.remove()
+        if not keep_sent:
+            deployment.box.collect(())
         deployment.box.remove()
         keep_record(deployment.profile, None)
 
@@ -139,30 +141,30 @@ def _build_in_use(deployment: Deployment, before: Profile) -> builds.Build | Non
     return build if build and build.recipe == deployment.table.recipe else None
 
 
-def _checked_and_served(intent: Intent, under_way: Switch) -> Outcome:
-    deployment, choices = intent.deployment, intent.choices
+def _checked_and_served(intent: Intent, under_way: Changeover) -> Delivery:
+    deployment, order = intent.deployment, intent.order
     served = deployment.box.current()
     in_use = served.key if served else None
     checked = _checked(intent, in_use, under_way)
-    checked = checked.requiring_gpu() if choices.require_gpu else checked
+    checked = checked.requiring_gpu() if order.require_gpu else checked
     if refusal := succession.objection(
         in_use,
         intent.key,
         intent.targets,
         checked,
         deployment.runner,
-        allow_unproven=choices.allow_unproven,
+        allow_unproven=order.allow_unproven,
     ):
-        return Outcome(checked, refusal)
+        return Delivery(checked, refusal)
     under_way.prepare()
     if deployment.box.current() != served:
-        return Outcome(checked, succession.MOVED_MEANWHILE)
+        return Delivery(checked, succession.MOVED_MEANWHILE)
     _, answer = under_way.serve()
     # Only settings that work are saved: the next upgrade will use them.
-    return Outcome(checked, None, answer, edit.save_profile(deployment.profile, _keys(intent)))
+    return Delivery(checked, None, answer, edit.save_profile(deployment.profile, _keys(intent)))
 
 
-def _checked(intent: Intent, in_use: str | None, under_way: Switch) -> Validation:
+def _checked(intent: Intent, in_use: str | None, under_way: Changeover) -> Validation:
     deployment, plan = intent.deployment, intent.plan
     runner, options = deployment.runner, deployment.table.options
     if intent.key == in_use and not plan:
@@ -174,13 +176,13 @@ def _checked(intent: Intent, in_use: str | None, under_way: Switch) -> Validatio
         return validation.validate(folder, options, runner, settings=settings, make_room=make_room)
     is_new = intent.key != in_use
     recheck = Recheck(settings, succession.baseline(in_use, plan), make_room) if is_new else None
-    builder = Builder(intent.choices.jobs)
+    builder = Builder(intent.order.jobs)
     return pipeline.run(plan, runner, builder, recheck=recheck, emulate=False).validation
 
 
 def _keys(intent: Intent) -> dict[str, object]:
     deployment = intent.deployment
-    keys = {**intent.choices.keys, "port": deployment.port}
+    keys = {**intent.order.keys, "port": deployment.port}
     if "model" in keys:  # where it is now, so that the copy on this machine may go
         keys["model"] = deployment.sent_model.name
     return keys
@@ -188,4 +190,4 @@ def _keys(intent: Intent) -> dict[str, object]:
 
 def _leave_nothing_empty(deployment: Deployment) -> None:
     if record(deployment.profile) and not deployment.box.current():
-        remove(deployment)
+        remove(deployment, keep_sent=True)  # the next try need not send it again

@@ -37,7 +37,8 @@ class Service:
         if not self.systemd:
             return None
         box = self.box
-        folders = [box.folder / "state", box.cache, *map(Path, writable)]
+        # ROCm compiles in /tmp at every start. A private one would hide a model that lies there.
+        folders = [box.folder / "state", box.cache, Path("/tmp"), *map(Path, writable)]
         return units.server(
             box.profile,
             box.script,

@@ -19,7 +19,7 @@ State = Literal["running", "starting", "switching", "failing", "stopped", "unrea
 
 
 @dataclass(frozen=True)
-class Card:
+class CardState:
     name: str
     temperature: float | None
     """In °C, on the hottest sensor."""
@@ -39,7 +39,7 @@ class Status:
     on: str | None = None
     model: str | None = None
     auto_upgrade: bool = False
-    cards: tuple[Card, ...] = ()
+    cards: tuple[CardState, ...] = ()
     problem: str | None = None
     """Why the box cannot be reached."""
 
@@ -79,7 +79,7 @@ def _from_box(known: Status, deployment: Deployment) -> Status:
         url=release.url(served.serving.address, served.serving.port, runner),
         model=served.serving.model.name,
         cards=tuple(
-            Card(cards.label(gpu), now.temperature, now.memory_used, now.memory_total)
+            CardState(cards.label(gpu), now.temperature, now.memory_used, now.memory_total)
             for gpu, now in zip(gpus, runner.readings(gpus), strict=True)
         ),
     )

@@ -1,5 +1,6 @@
 """Changing what a box serves: to a new release once that has answered, or else not at all."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from buildkit.artifact import manifest
 from buildkit.errors import BuildkitError, RemoteError, StoreError
-from buildkit.features.deploy.deployment import Deployment, Record, keep_record
+from buildkit.features.deploy.deployment import Deployment, Placement, keep_record
 from buildkit.features.deploy.outage import Outage, StartError, alone, answer_of, saved_log
 from buildkit.features.deploy.release import Release
 from buildkit.store import entries, links
@@ -17,16 +18,18 @@ from buildkit.validate.serving import NoAnswerError
 
 _SECONDS_TO_FETCH = 6 * 3600
 _LINES_SHOWN = 6
+_NOISE = re.compile(r"^buildkit: |\[0x[0-9a-f]+\]$|^#\d+ ")
+"""Our own lines, and those of a backtrace."""
 
 
 @contextmanager
-def switch(deployment: Deployment, key: str) -> Iterator["Switch"]:
+def switch(deployment: Deployment, key: str) -> Iterator["Changeover"]:
     """Unless `serve` succeeds within this, the box serves what it did before."""
     with ExitStack() as at_last, Outage(deployment) as outage:
-        yield Switch(deployment, key, outage, at_last)
+        yield Changeover(deployment, key, outage, at_last)
 
 
-class Switch:
+class Changeover:
     """To a build that need not be made yet. Nothing happens on the box before the first call."""
 
     def __init__(
@@ -60,7 +63,7 @@ class Switch:
             self._box.runner.place(self._artifact)  # a rollback need not wait for this
             self._at_last.enter_context(alone(deployment.profile))
             self._at_last.callback(self._collect)
-            keep_record(deployment.profile, Record(deployment.table.on))
+            keep_record(deployment.profile, Placement(deployment.table.on))
             self._box.add(release, self._artifact)
             if release.serving.key_file:
                 self._box.api_key()
@@ -119,7 +122,7 @@ class Switch:
         except StartError as error:
             outcome = error.cause
         lines = log.read_text(encoding="utf-8").splitlines()
-        said = [f"  {line}" for line in lines if not line.startswith("buildkit: ")]
+        said = [f"  {line}" for line in lines if not _NOISE.search(line)]
         return StartError(
             "\n".join([f"{self._key} does not work on {machine}. {why}", *said[-_LINES_SHOWN:]]),
             f"{outcome} Put right what the log names, and run the command again.",
@@ -129,7 +132,8 @@ class Switch:
     def _collect(self) -> None:
         """The next switch does it, if the box cannot be reached now or may be running a trial."""
         with suppress(RemoteError):
-            if not self._outage.is_on and "trying" not in self._box.report():
-                now, served = self._deployment.links(), self._box.current()
-                kept = [served.key if served else None, now.current, now.previous]
+            served = self._box.current()
+            if served and not self._outage.is_on and "trying" not in self._box.report():
+                now = self._deployment.links()
+                kept = [served.key, now.current, now.previous]
                 self._box.collect([key for key in kept if key])

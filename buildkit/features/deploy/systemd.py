@@ -48,9 +48,9 @@ class Systemd:
         progress.note(f"Lingering is now on for {self.user}, whose services outlast a logout.")
 
     def can_sandbox(self) -> bool:
-        settings = [f"--property={each}" for each in units.sandbox(self.is_root)]
-        trial = self.line("systemd-run", "--quiet", "--wait", "--collect", *settings, "/bin/true")
-        return self._succeeds(trial)
+        # A oneshot is waited for. `--wait` would need a D-Bus of the user's, which servers lack.
+        settings = [f"--property={each}" for each in ("Type=oneshot", *units.sandbox(self.is_root))]
+        return self._succeeds(self.line("systemd-run", "--collect", *settings, "/bin/true"))
 
     def install(self, texts: Mapping[str, str], enabled: str) -> bool:
         """Write units, by name, and have one start at boot. Says whether any has changed."""
