@@ -28,6 +28,7 @@ systemctl mask apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service gett
 useradd --create-home --password '*' me
 echo 'AuthorizedKeysFile /etc/ssh/user.pub' >/etc/ssh/sshd_config.d/tests.conf
 """
+_RAW = "if=virtio,format=raw,cache=unsafe"
 _SECONDS_TO_BOOT = 600
 
 
@@ -78,12 +79,14 @@ class Guest:
     def boot(self):
         ports = {self.ssh_port: 22, self.served_port: SERVED_PORT}
         forwards = ",".join(f"hostfwd=tcp:127.0.0.1:{a}-:{b}" for a, b in ports.items())
+        second = self.folder / "users-home"
         self.qemu = subprocess.Popen(
             [
                 *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-m", "2G", "-nodefaults"),
                 *("-kernel", self.image / "vmlinuz", "-initrd", self.image / "initrd.img"),
                 *("-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"),
                 *("-drive", f"file={self.folder / 'disk'},if=virtio,cache=unsafe"),
+                *(("-drive", f"file={second},{_RAW}") if second.exists() else ()),
                 *("-nic", f"user,model=virtio,restrict=on,{forwards}"),
                 *("-display", "none", "-serial", f"file:{self.folder / 'console.log'}"),
             ]
@@ -104,7 +107,7 @@ class Guest:
         """Kill the sshd of each session of the user's."""
         self.ssh(
             "for p in /proc/[0-9]*; do"
-            f'  [ "$(cat $p/comm)" = sshd ] && [ "$(stat -c %U $p/task)" = {user} ] &&'
+            f'  read name <$p/comm && [ "$name" = sshd ] && [ "$(stat -c %U $p/task)" = {user} ] &&'
             "  kill -9 ${p#/proc/};"
             "done 2>/dev/null; true",
             "root",
@@ -112,8 +115,15 @@ class Guest:
 
 
 @contextmanager
-def running(shared_home, folder):
-    """A machine as new: what it writes goes to a disk of its own in `folder`."""
+def running(shared_home, folder, users_home=None):
+    """A machine as new: what it writes goes to a disk of its own in `folder`.
+
+    `users_home` is a folder whose content `me` starts with.
+    """
+    if users_home:
+        disk = folder / "users-home"
+        subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", users_home, disk, "4G"], check=True)
+        shutil.rmtree(users_home)
     guest = Guest(image(shared_home), folder, free_port(), free_port())
     overlay = ["-f", "qcow2", "-F", "raw", "-b", guest.image / "disk", folder / "disk"]
     subprocess.run(["qemu-img", "create", "-q", *overlay], check=True)
@@ -129,8 +139,11 @@ def running(shared_home, folder):
     wrapper.chmod(0o755)
     try:
         guest.boot()
+        if users_home:
+            guest.ssh("mount /dev/vdb /home/me && chown -R me: /home/me", "root")
         yield guest
     finally:
         if guest.qemu:
             guest.cut_power()
-        (folder / "disk").unlink()
+        for disk in ("disk", "users-home"):
+            (folder / disk).unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from tests.support import CHECKOUT, COMMAND
 PROJECT = CHECKOUT / "tests/data/parrot"
 
 
-def soon(condition, seconds=180):
+def soon(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline

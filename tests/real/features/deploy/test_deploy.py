@@ -154,6 +154,7 @@ def test_a_first_start_that_fails_leaves_nothing(box, owner, model):
     error = buildkit_json("deploy", *flags, status=7)["error"]
     assert "out of memory" in Path(error["log"]).read_text()
     assert (list(box.deployed.iterdir()), owner.config.read_text()) == ([], before)
+    assert box.objects()  # for the next try
 
 
 def test_two_profiles_with_a_card_each(box, owner, model):
