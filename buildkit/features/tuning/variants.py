@@ -25,6 +25,7 @@ class Variant:
     profile_keys: Mapping[str, Any]
     """What makes a profile build it. None removes a key."""
     needs_several_cards: bool = False
+    needs_library: bool = False
 
     @property
     def for_profile(self) -> str:
@@ -61,7 +62,13 @@ def variant(name: str, base: Request, switches: Mapping[str, Switch]) -> Variant
     keys: dict[str, Any] = {"defines": {switch.option: value}}
     if switch.needs_library and base.toolchain == "debian":  # let the plan choose Debian's suite
         request, keys["toolchain"] = replace(request, toolchain=None), None
-    return Variant(Setup(label, switch.settings), request, keys, switch.needs_several_cards)
+    return Variant(
+        Setup(label, switch.settings),
+        request,
+        keys,
+        switch.needs_several_cards,
+        switch.needs_library,
+    )
 
 
 def _flipped(name: str, switch: Switch, given: str | None) -> tuple[str, str]:
@@ -84,9 +91,13 @@ def build(
         if each.needs_several_cards and cards < 2:
             left_out.append(Trial(each.setup, detail="It matters only with several cards."))
             continue
-        progress.note(f"Building the variant {each.setup.variant}")
         try:
-            folders[each.setup.variant] = builder.build(planning.make_plan(each.request)).path
+            plan = planning.make_plan(each.request)
+            if each.needs_library and plan.toolchain and plan.toolchain.unserved(plan.targets):
+                left_out.append(Trial(each.setup, detail="Its library has no code for the cards."))
+                continue
+            progress.note(f"Building the variant {each.setup.variant}")
+            folders[each.setup.variant] = builder.build(plan).path
         except BuildkitError as error:
             progress.warn(f"{each.setup.variant} is left out: {error}")
             left_out.append(Trial(each.setup, "failed", detail=error.cause))

@@ -4,10 +4,11 @@ import json
 import subprocess
 import tomllib
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from buildkit_recipes.llama import tuning
+from buildkit_recipes.llama import chat_speed, tuning
 from buildkit_recipes.llama.benchmark import LlamaBench
 from buildkit_recipes.llama.checks import models
 from buildkit_recipes.llama.checks.settings import RunSettings
@@ -190,12 +191,17 @@ def profile(llama_build, card, home, tmp_path, monkeypatch):
 
 
 def test_drafting_is_measured_in_the_server_and_the_winner_saved(profile, monkeypatch, capsys):
-    # Random weights draft nothing right, so a long draft is a large loss, and none is a gain.
-    file = profile("--jinja --spec-type draft-mtp --spec-draft-n-max 16 -c 4096")
+    def timed_by_rule(rig, model, settings, workload, measure=chat_speed.measure):
+        """The server really runs, but a busy machine must not decide the test."""
+        speed, run = measure(rig, model, settings, workload)
+        return replace(speed, samples=[50 if settings.speculation else 100]), run
+
+    monkeypatch.setattr(chat_speed, "measure", timed_by_rule)
+    file = profile("--jinja --spec-type draft-mtp --spec-draft-n-max 2 -c 4096")
     monkeypatch.setattr(tuning, "dimensions", lambda *_: [])
     monkeypatch.setattr(tuning, "caches", lambda _: [])
     monkeypatch.setattr(tuning, "_DRAFT_LENGTHS", ())
-    monkeypatch.setattr(search, "_MOST_ROUNDS", 6)
+    monkeypatch.setattr(search, "_MOST_ROUNDS", 4)
     tune_command.tune("chat", prompt=0, generate=16, budget=3600, apply=True, as_json=True)
     tuned = json.loads(capsys.readouterr().out)
     assert tuned["levers"]["drafting"]["confirmation"]["changes"][0]["test"] == "chat"

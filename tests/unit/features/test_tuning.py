@@ -279,3 +279,12 @@ def test_memory_counts_the_real_load_on_the_cards():
     assert memory.taken(log, ["ROCm0"], at_once=True) == 118 * 2**20
     assert memory.taken(log, ["ROCm0"], at_once=False) == 109 * 2**20
     assert memory.taken("", [], at_once=False) == 0
+
+
+def test_a_variant_whose_library_lacks_the_cards_is_not_built(monkeypatch):
+    toolchain = SimpleNamespace(unserved=lambda targets: list(targets))
+    plan = SimpleNamespace(toolchain=toolchain, targets=("gfx906",))
+    monkeypatch.setattr(variants.planning, "make_plan", lambda _: plan)
+    rccl = variants.variant("rccl", Request("llama"), SWITCHES)
+    folders, (trial,) = variants.build([rccl], cards=2, jobs=None)
+    assert (folders, trial.status, "no code" in trial.detail) == ({}, "untried", True)

@@ -39,6 +39,7 @@ def test_a_bare_message_gets_every_cause_with_a_check_and_none_as_sure():
         ("kernel f has no device code compatible with HIP arch 1300", "one kernel empty"),
         ("Cannot find CO in the bundle /r/librocsolver.so.0 for ISA: gfx906", "A ROCm library"),
         ("NCCL WARN Error while creating shared memory segment /dev/shm/nccl-a", "/dev/shm"),
+        ("signal SIGSEGV\n#2 0x7f in ncclLaunch () from /b/librccl.so.1", "RCCL has no code"),
         ("-sm row\nMemory access fault by GPU node-2", "between the cards"),
         ("rocBLAS error: Cannot read /r/T.dat: for GPU arch : gfx90c", "integrated GPU"),
     ],
