@@ -1,6 +1,5 @@
 """The list of a folder's files with their hashes, and checking a folder against it."""
 
-import math
 import stat
 from pathlib import Path
 from typing import NotRequired, TypedDict
@@ -23,12 +22,12 @@ def describe(folder: Path) -> Contents:
     return {str(path.relative_to(folder)): fingerprint(path) for path in files.walk(folder)}
 
 
-def differences(folder: Path, contents: Contents, *, quick: bool = False) -> list[str]:
-    """What is missing or changed, in words. `quick` compares only sizes."""
-    return differences_since(folder, contents, math.inf if quick else 0)[0]
+def differences(folder: Path, contents: Contents) -> list[str]:
+    """What is missing or changed, in words."""
+    return differences_since(folder, contents, 0)[0]
 
 
-def differences_since(folder: Path, contents: Contents, time_ns: float) -> tuple[list[str], bool]:
+def differences_since(folder: Path, contents: Contents, time_ns: int) -> tuple[list[str], bool]:
     """The same, judging older files by size alone. Also tells whether any file had to be read."""
     found, read_any = [], False
     for name, expected in contents.items():

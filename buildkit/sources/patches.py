@@ -10,7 +10,7 @@ from buildkit.errors import InputError, PatchError, did_you_mean
 from buildkit.support import files, text
 
 LIMIT_MB = 20
-_DIFF_START = re.compile(r"^(diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
+_DIFF_START = re.compile(r"^(diff --git .*\n|--- .*\n\+\+\+ )", re.MULTILINE)
 _FIELDS = ("reason", "versions", "targets", "for", "applies")
 
 

@@ -26,6 +26,9 @@ class Build:
     """What last asked for it. The first release kept none."""
 
 
+_FIELDS = [field.name for field in fields(Build)]
+
+
 def record(
     key: str,
     recipe: str,
@@ -48,16 +51,15 @@ def get(key: str) -> Build | None:
 
 
 def _build_in(path: Path) -> Build | None:
-    found = _read(path)
-    found.setdefault("request", None)
+    found: dict[str, Any] = {"request": None} | _read(path)
     with suppress(KeyError):
-        return Build(**{field.name: found[field.name] for field in fields(Build)})
+        return Build(*(found[name] for name in _FIELDS))
     return None
 
 
 def all_builds() -> list[Build]:
     """The most recently used first."""
-    found = map(_build_in, sorted((home.root() / "builds").glob(f"{entries.KEY_GLOB}.json")))
+    found = map(_build_in, (home.root() / "builds").glob(f"{entries.KEY_GLOB}.json"))
     return sorted(filter(None, found), key=lambda build: build.last_used, reverse=True)
 
 

@@ -29,4 +29,6 @@ def own_files(folder: Path) -> Iterator[str]:
 
 
 def _stamps(folder: Path) -> list[object]:
-    return [[path, *memo.stamp_of(os.lstat(path))] for path in sorted(own_files(folder))]
+    """Without ctime, which changes whenever a wheel gains or loses a hard link elsewhere."""
+    found = ((path, os.lstat(path)) for path in sorted(own_files(folder)))
+    return [[path, status.st_size, status.st_mtime_ns, status.st_ino] for path, status in found]

@@ -14,7 +14,12 @@ from buildkit.store import builds
 from buildkit.support import files
 
 
-def admit(folder: Path, index: State, stored: builds.Build, verdict: str) -> str | None:
+def now() -> str:
+    """Ask once for each update, so that versions, not moments, order what it lists together."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def admit(folder: Path, index: State, stored: builds.Build, verdict: str, when: str) -> str | None:
     """List all of a build's wheels, or none of them and say why."""
 
     def read(path: Path, sha256: str) -> Wheel:
@@ -35,7 +40,7 @@ def admit(folder: Path, index: State, stored: builds.Build, verdict: str) -> str
     for target in stored.targets:
         shelf = index.setdefault(target, Shelf())
         for path, each in found.items():
-            place(folder, target, shelf, path, each, link=True)
+            place(folder, target, shelf, path, Listed(each, when), link=True)
         earlier = shelf.builds[stored.key].filenames if stored.key in shelf.builds else []
         names = list(dict.fromkeys([*(each.filename for each in found.values()), *earlier]))
         shelf.builds[stored.key] = ShelvedBuild(
@@ -62,12 +67,12 @@ def refuse_changes(folder: Path, index: State, targets: Sequence[str], wheels: l
 
 
 def place(
-    folder: Path, target: str, shelf: Shelf, source: Path, each: Wheel, *, link: bool
+    folder: Path, target: str, shelf: Shelf, source: Path, file: Listed, *, link: bool
 ) -> Path:
     """Put a wheel and its metadata there, unless they are, and list it."""
+    each = file.wheel
     path = _path(folder, target, each)
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    if not _is_intact(path, shelf.files.setdefault(each.filename, Listed(each, now))):
+    if not _is_intact(path, shelf.files.setdefault(each.filename, file)):
         with files.atomically(path) as draft:
             if link:
                 files.link_or_copy(source, draft)

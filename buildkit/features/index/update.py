@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from buildkit.errors import InputError, did_you_mean
 from buildkit.features.index import admission, freshness, shelving, state, wheel
 from buildkit.features.index.admission import LeftOut
-from buildkit.features.index.state import Shelf, State
+from buildkit.features.index.state import Listed, Shelf, State
 from buildkit.features.index.wheel import Wheel
 from buildkit.gpu.targets import base
 from buildkit.store import builds, entries
@@ -48,12 +48,12 @@ def build(folder: Path, *, validated_only: bool = False, url: str | None = None)
 def _take_in(
     folder: Path, index: State, all_stored: list[builds.Build], validated_only: bool
 ) -> list[LeftOut]:
-    left_out = []
+    left_out, now = [], shelving.now()
     for stored in all_stored:
         verdict = verdicts.of(stored.key)
         reason = admission.objection(verdict, validated_only=validated_only)
         if verdict and not reason:
-            reason = shelving.admit(folder, index, stored, verdict)
+            reason = shelving.admit(folder, index, stored, verdict, now)
         if reason:
             left_out.append(LeftOut.of(stored, reason))
     for shelf in index.values():
@@ -81,8 +81,11 @@ def add(folder: Path, wheels: Sequence[Path], targets: Sequence[str] = ()) -> li
             # The user may write to their file again, so only our own copy is shared by links.
             source, ours = path, False
             for target in targets:
-                shelf = index.setdefault(target, Shelf())
-                source, ours = shelving.place(folder, target, shelf, source, each, link=ours), True
+                shelf, listed = index.setdefault(target, Shelf()), Listed(each, shelving.now())
+                source, ours = (
+                    shelving.place(folder, target, shelf, source, listed, link=ours),
+                    True,
+                )
                 shelf.files[each.filename].added = True
     return list(found.values())
 

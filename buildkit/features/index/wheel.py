@@ -6,11 +6,9 @@ import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
-from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, canonicalize_version, parse_wheel_filename
 
@@ -37,10 +35,12 @@ class Wheel:
         return f"{self.project}=={self.version}"
 
     def is_pinned_by(self, other: "Wheel") -> bool:
-        return _comparable(self.project, self.version) in other.pins
+        return self.release in other.pins
 
 
 def read(path: Path, sha256: str) -> Wheel:
+    from packaging.metadata import parse_email  # slow to import
+
     filename = unquote(path.name)  # curl saves the "+" of a local version as "%2B"
     try:
         project, version, _, _ = parse_wheel_filename(filename)
@@ -107,7 +107,7 @@ def dependencies_first(wheels: list[Wheel]) -> list[Wheel]:
 def _by_release(wheels: list[Wheel]) -> dict[str, list[Wheel]]:
     releases: dict[str, list[Wheel]] = {}
     for each in wheels:
-        releases.setdefault(_comparable(each.project, each.version), []).append(each)
+        releases.setdefault(each.release, []).append(each)
     return releases
 
 
@@ -129,7 +129,6 @@ def _pins(requirements: list[str]) -> list[str]:
     return pins
 
 
-@cache
 def _comparable(name: str, version: str) -> str:
     normal = canonicalize_version(version, strip_trailing_zero=False)
     return f"{canonicalize_name(name)}=={normal}"

@@ -63,6 +63,10 @@ def test_patches_that_write_other_bytes_have_other_digests():
     assert len({Patch("p", content).digest for content in saved}) == 3
 
 
+def test_a_git_diff_with_carriage_returns_alone(tree):
+    assert apply(tree, f"diff --git a/a.c b/a.c\n{diff('a.c')}".replace("\n", "\r")) == {"a.c": NEW}
+
+
 def test_an_editor_may_strip_trailing_blanks(tree):
     assert apply(tree, diff("a.c").rstrip()) == {"a.c": NEW}
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from buildkit.cli.main import make_app
 from buildkit.errors import InputError, StoreError
-from buildkit.features.index import offers, state, update, wheel
+from buildkit.features.index import offers, shelving, state, update, wheel
 from buildkit.store import builds, entries
 from buildkit.support import files
 from buildkit.wheels import install
@@ -349,6 +349,7 @@ def test_a_printed_line_that_would_fail_here_says_how_to_run_it(index, monkeypat
 def test_a_run_with_nothing_new_reads_no_entry(index, monkeypatch):
     store_build("1+a"), store_build("2+b", "failed")
     left_out = update.build(index)
+    update.build(index.with_name("another index"))
     record = builds.all_builds()[0]
     builds.record(record.key, record.recipe, record.version, record.targets, [])  # asked for again
     monkeypatch.setattr(entries, "get", pytest.fail)
@@ -378,3 +379,13 @@ def test_the_requirements_file_remembers_where_the_index_is_served(index):
         "demo-app @ https://nas/wheels/gfx908/files/demo_app-2%2Bb",
         "demo-runtime @ https://nas/wheels/gfx908/files/demo_runtime-6.1%2Br1",
     ]
+
+
+def test_of_builds_listed_together_the_highest_version_is_pinned(index, monkeypatch):
+    for number in range(1, 6):
+        store_build(f"{number}+a")
+    seconds = (f"2030-01-01T00:00:{second:02}Z" for second in range(60))
+    monkeypatch.setattr(shelving, "now", seconds.__next__)
+    update.build(index)
+    assert len({offer.listed for offer in on_offer(index)}) == 1
+    assert "demo_app-5%2Ba" in (index / "gfx908/demo.txt").read_text()
