@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from buildkit.cli.output import emit, table
 from buildkit.engine import recipes
 from buildkit.engine.build import Built
 from buildkit.plan import Plan
+from buildkit.request import Request
 from buildkit.request.review import PASSED_ON
 from buildkit.store import entries
 from buildkit.validate.model import Validation
@@ -121,6 +123,12 @@ def _in_words(checked: Validation) -> str:
     return " ".join([_WITHOUT_A_CARD[checked.emulated], *busy])
 
 
+def _is_usual(plan: Plan) -> bool:
+    """Whether `deploy` would come to this build by itself."""
+    asked = plan.request or Request(plan.recipe)
+    return replace(asked, arch=(), wheels=True) == Request(plan.recipe)
+
+
 def _next_command(
     built: Built, checked: Validation, on: str | None, install: list[str] | None
 ) -> str:
@@ -129,7 +137,8 @@ def _next_command(
     if checked.emulated == "failed" and not checked.on_gpu:
         return shlex.join(validate)
     if recipes.find(built.plan.recipe).server:
-        return shlex.join(["buildkit", "deploy", *where, "--model", "MODEL"])
+        deploy = shlex.join(["buildkit", "deploy", *where, "--model", "MODEL"])
+        return deploy if _is_usual(built.plan) else f"buildkit use {built.plan.key} && {deploy}"
     if install:
         return shlex.join(install)
     return shlex.join(["ls", str(built.path / "bin")] if checked.on_gpu else validate)
