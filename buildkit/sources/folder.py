@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from buildkit.artifact import export, manifest
+from buildkit.artifact import manifest
 from buildkit.errors import InputError
 from buildkit.sources import git_command, history, trees
 from buildkit.sources.model import Source
@@ -114,7 +114,7 @@ class _Walk:
         entries = {entry.name: entry for entry in os.scandir(folder)}
         if prefix and "CMakeCache.txt" in entries and "CMakeLists.txt" not in entries:
             return
-        if prefix and manifest.FILE_NAME in entries and export.is_export(Path(folder)):
+        if prefix and manifest.FILE_NAME in entries and _is_export(folder):
             return
         if ".git" in entries:
             self._left_out |= _ignored_by_git(folder)
@@ -125,7 +125,7 @@ class _Walk:
                 yield from self._link(Path(entry.path), prefix + name, roots)
             elif entry.is_dir():
                 yield from self._folder(entry.path, f"{prefix}{name}/", roots)
-            elif entry.is_file() and not (".t" in name.lower() and export.is_export(Path(entry))):
+            elif entry.is_file() and not (".t" in name.lower() and _is_export(entry.path)):
                 self._budget.spend(entry.stat().st_size)
                 yield prefix + name, entry.stat()
 
@@ -141,6 +141,12 @@ class _Walk:
         elif target.is_file():
             self._budget.spend(target.stat().st_size)
             yield name, target.stat()
+
+
+def _is_export(path: str) -> bool:
+    from buildkit.artifact import export  # with tarfile, which a pinned source has no use for
+
+    return export.is_export(Path(path))
 
 
 def _ignored_by_git(folder: str) -> set[str]:

@@ -1,15 +1,15 @@
 """Unpacking a .deb file without dpkg, which most distributions lack."""
 
 import io
-import lzma
 import os
 import shutil
-import tarfile
-import zlib
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from buildkit.errors import ToolchainError
+
+if TYPE_CHECKING:  # every plan imports this module, and few unpack anything
+    from tarfile import TarFile, TarInfo
 
 _MAGIC = b"!<arch>\n"
 _HEADER_BYTES = 60
@@ -18,6 +18,10 @@ _CHUNK = 1 << 20
 
 def extract(deb: Path, tree: Path) -> None:
     """Add the package's files to `tree`. Nothing is written outside it, and no link leaves it."""
+    import lzma
+    import tarfile
+    import zlib
+
     tree = tree.resolve()
     try:
         with deb.open("rb") as stream, _files_of(stream) as tar:
@@ -37,13 +41,16 @@ def link_to(link: Path, target: Path) -> None:
     link.symlink_to(os.path.relpath(target, link.parent))
 
 
-def _files_of(stream: IO[bytes]) -> tarfile.TarFile:
+def _files_of(stream: IO[bytes]) -> "TarFile":
     """A .deb is an `ar` archive, whose last member is the tar file of what it installs."""
+    import lzma
+    import tarfile
+
     if stream.read(len(_MAGIC)) != _MAGIC:
         raise ValueError("it is not a Debian package")
     while len(header := stream.read(_HEADER_BYTES)) == _HEADER_BYTES:
         name, size = header[:16].rstrip(b" /"), int(header[48:58])
-        if name == b"data.tar.xz":  # tarfile's own reader of streams is several times slower
+        if name == b"data.tar.xz":  # tarfile's reader of streams copies its buffer for each read
             return tarfile.open(fileobj=lzma.open(stream), mode="r:")
         if name.startswith(b"data.tar"):
             return tarfile.open(fileobj=stream, mode="r|*")
@@ -53,7 +60,7 @@ def _files_of(stream: IO[bytes]) -> tarfile.TarFile:
     raise ValueError("it holds no files")
 
 
-def _place(tar: tarfile.TarFile, member: tarfile.TarInfo, tree: Path) -> None:
+def _place(tar: "TarFile", member: "TarInfo", tree: Path) -> None:
     path = _inside(tree, member.name)
     if member.isdir():
         path.mkdir(parents=True, exist_ok=True)
