@@ -52,7 +52,7 @@ def describe(folder: Path) -> None:
     listed = {f"bin/{name}": file for name, file in contents.describe(folder / "bin").items()}
     Manifest(
         key=files.digest(listed)[:20],
-        recipe="llama-cuda-trial",
+        recipe="llama",
         targets=list(NvidiaRunner().host().targets),
         source={"version": folder.name},
         toolchain=None,

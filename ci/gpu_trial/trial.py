@@ -2,7 +2,8 @@
 
     python -m ci.gpu_trial.trial BUILDS [SCENARIO...]
 
-Rungs 2 to 6 are the very code that a HIP artifact goes through. Rung 1 is about HIP alone.
+Rungs 2 to 6, the gate and `tune` are the very code that a HIP artifact goes through. Rung 1 is
+about HIP alone.
 """
 
 import argparse
@@ -15,22 +16,23 @@ from buildkit.cli import verdict
 from buildkit.config.validation import Validate
 from buildkit.engine import validation
 from buildkit.validate import gate
-from buildkit.validate.model import Check, Validation
+from buildkit.validate.model import Check, Validation, Verdict
 from recipes.llama.benchmark import LlamaBench
 from recipes.llama.checks import agreement, models, rig, speed
 from recipes.llama.checks.climb import climb
 
-from . import nvidia
+from . import nvidia, tuning
 from .nvidia import NvidiaRunner
 
-# `good` runs all of rung 3. The others stop after its first group.
+# `good` runs all of rung 3. The others stop after its small cases.
 _BRIEF = Validate(ops_seconds=1)
 
 
 @dataclass(frozen=True)
 class Scenario:
     build: str
-    fails_at: str | None
+    verdict: Verdict
+    fails_at: str | None = None
     runner: NvidiaRunner = field(default_factory=NvidiaRunner)
     settings: Validate = _BRIEF
     gated: bool = False
@@ -39,19 +41,21 @@ class Scenario:
 
 
 SCENARIOS = {
-    "good": Scenario("good", None, settings=Validate()),
-    "split": Scenario("good", None, NvidiaRunner(cards=2)),
-    "hidden": Scenario("good", "devices", NvidiaRunner(hidden=True)),
-    "wrong": Scenario("wrong", "backend-ops"),
-    "wrong-deep": Scenario("wrong-deep", "agreement", without="test-backend-ops"),
-    "slow": Scenario("slow", "gate", gated=True),
+    "good": Scenario("good", "gpu-validated", settings=Validate()),
+    "split": Scenario("good", "gpu-validated", runner=NvidiaRunner(cards=2)),
+    "hidden": Scenario("good", "failed", "devices", NvidiaRunner(hidden=True)),
+    "hot": Scenario("good", "not-run-on-gpu", settings=replace(_BRIEF, max_temperature=30)),
+    "wrong": Scenario("wrong", "failed", "backend-ops"),
+    "wrong-deep-ops": Scenario("wrong-deep", "failed", "backend-ops", settings=Validate()),
+    "wrong-deep": Scenario("wrong-deep", "failed", "agreement", without="test-backend-ops"),
+    "slow": Scenario("slow", "failed", "gate", gated=True),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("builds", type=Path)
-    parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, "repeats"])
+    parser.add_argument("scenarios", nargs="*", default=[*SCENARIOS, "repeats", "tune"])
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--bandwidth", type=int, help="of the card's memory, in GB/s")
     arguments = parser.parse_args()
@@ -64,6 +68,8 @@ def main() -> None:
         if name == "repeats":
             runs = (_repeat(builds, number + 1) for number in range(arguments.repeats))
             surprises += [name for as_expected in runs if not as_expected]
+        elif name == "tune":
+            surprises += [] if tuning.improves(builds / "good") else [name]
         elif not _play(builds, name, arguments.bandwidth):
             surprises.append(name)
     if surprises:
@@ -81,11 +87,8 @@ def _play(builds: Path, name: str, bandwidth: int | None) -> bool:
             good = validation.beside(subject, builds / "good")
             checks.append(gate.check(LlamaBench, subject, good))
         result = _shown(name, checks, began)
-    if scenario.fails_at is None:
-        return result.verdict == "gpu-validated"
-    return [check.name for check in result.checks if check.status == "failed"] == [
-        scenario.fails_at
-    ]
+    failure = next((check.name for check in result.checks if check.status == "failed"), None)
+    return (result.verdict, failure) == (scenario.verdict, scenario.fails_at)
 
 
 def _repeat(builds: Path, number: int) -> bool:
