@@ -139,6 +139,7 @@ def running(shared_home, folder, users_home=None):
     wrapper.chmod(0o755)
     try:
         guest.boot()
+        guest.ssh("loginctl enable-linger root", "root")  # spares each login a systemd's start
         if users_home:
             guest.ssh("mount /dev/vdb /home/me && chown -R me: /home/me", "root")
         yield guest
