@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -66,6 +67,19 @@ def probe(
         return
     order = {"folders": [str(runner.place(folder)) for folder in lent], "target": target, **more}
     yield from _run(subject, [environment.python], script, names, order)
+
+
+def probe_on_card(
+    subject: Subject,
+    environment: Environment,
+    script: Path,
+    names: Sequence[str],
+    requirements: Sequence[str],
+    target: str,
+) -> Iterator[Check]:
+    """The same for checks that use a card. A wrong result or a crash there is its verdict too."""
+    for check in probe(subject, environment, script, names, requirements, target):
+        yield replace(check, on_gpu=check.status != "skipped")
 
 
 def probe_without_torch(

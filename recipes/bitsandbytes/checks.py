@@ -110,12 +110,11 @@ def running(subject: Subject) -> Iterator[Check]:
     if theirs and theirs != hip and not subject.options.get("python"):
         yield skipped("import", f"The torch here has HIP {theirs}, and this wheel is for {hip}.")
         return
-    script = _SCRIPT
-    checks = list(probing.probe(subject, environment, script, ("import", "load"), lent))
+    checks = list(probing.probe(subject, environment, _SCRIPT, ("import", "load"), lent))
     yield from checks
     for arch in sorted({gpu.arch for gpu in subject.gpus}):
         if all(check.status == "passed" for check in checks):
-            yield from probing.probe(subject, environment, script, _ON_GPU, lent, arch)
+            yield from probing.probe_on_card(subject, environment, _SCRIPT, _ON_GPU, lent, arch)
         else:
             yield skipped("gpu", f"Nothing ran on {arch}, since the library was not loaded.")
 

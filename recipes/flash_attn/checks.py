@@ -47,7 +47,9 @@ def running(subject: Subject) -> Iterator[Check]:
         if any(requirement.startswith("triton") for requirement in lent):
             yield skipped("attention", f"Only the environment's own Triton is run on {arch}.")
         else:
-            yield from probing.probe(subject, environment, _SCRIPT, ["attention"], lent, arch)
+            yield from probing.probe_on_card(
+                subject, environment, _SCRIPT, ["attention"], lent, arch
+            )
 
 
 def emulated(subject: Subject, emulation: Emulation) -> Iterator[Check]:

@@ -21,8 +21,8 @@ def read_order():
     return json.loads(sys.argv[1])
 
 
-def main(checks, on_gpu=(), needs_torch=True):
-    """Each check takes the order and returns what it found. Those in `on_gpu` prove a GPU run."""
+def main(checks, needs_torch=True):
+    """Each check takes the order and returns what it found."""
     order = read_order()
     with tempfile.TemporaryDirectory() as scratch:
         site = Path(scratch, "site")
@@ -32,8 +32,7 @@ def main(checks, on_gpu=(), needs_torch=True):
         os.environ["TRITON_CACHE_DIR"] = os.environ["TRITON_HOME"] = order["cache"] or scratch
         for name in order["checks"]:
             status, detail = _outcome(checks[name], order, needs_torch)
-            proof = status == "passed" and name in on_gpu
-            check = {"name": name, "status": status, "detail": detail, "on_gpu": proof}
+            check = {"name": name, "status": status, "detail": detail}
             print(f"@check {json.dumps(check)}", flush=True)
 
 

@@ -182,4 +182,4 @@ def _on_gpu(check):
 
 if __name__ == "__main__":
     on_gpu = {check.__name__: _on_gpu(check) for check in (nf4, product, int8, qlora)}
-    harness.main({"import": imports, "load": loads, **on_gpu}, on_gpu)
+    harness.main({"import": imports, "load": loads, **on_gpu})

@@ -149,4 +149,4 @@ if __name__ == "__main__":
         "attention": attention,
         "kernels": emulated,
     }
-    harness.main(checks, on_gpu={"attention"})
+    harness.main(checks)

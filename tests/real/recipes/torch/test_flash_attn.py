@@ -168,7 +168,7 @@ def test_a_crash_is_a_failure(site, probe):
 
 def test_a_cpu_torch_beside_a_card_proves_no_gpu(probe):
     (check,) = probe("attention", target="gfx908")
-    assert (check.status, check.on_gpu) == ("skipped", False)
+    assert check.status == "skipped"
     assert "not a ROCm build" in check.detail
 
 
