@@ -9,6 +9,8 @@ from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.features.stack import knowledge, settings
 from buildkit.features.stack.machine import Machine
 from buildkit.features.stack.torch_plan import TorchPlan
+from buildkit.machines.local import LocalRunner
+from buildkit.machines.virtual import is_virtual
 from buildkit.support import download, home, pip, process, progress
 from buildkit.toolchain.model import version_numbers
 from buildkit.torch import triton
@@ -112,6 +114,8 @@ def _checks(environment: Environment, machine: Machine) -> Iterator[Check]:
     yield passed("import", "torch imports.")
     if not result.ok:
         yield failed_run("matmul", result)
+    elif "@multiplied" in result.stdout and is_virtual(LocalRunner()):
+        yield passed("matmul", "A product matches the CPU's, but only on virtual cards.")
     elif "@multiplied" in result.stdout:
         yield passed("matmul", "A product on each GPU matches the CPU's.", on_gpu=True)
     elif machine.cards:

@@ -13,7 +13,7 @@ from buildkit.features.doctor.checks import python as doctor
 from buildkit.features.stack import torch_install
 from buildkit.support import process
 from buildkit.torch.environment import read_environment
-from tests.support import buildkit, buildkit_json
+from tests.support import buildkit, buildkit_json, virtual
 from tests.support.gpu_hosts import IGPU, MI100, rocminfo_output, write_kfd_nodes
 from tests.support.indexes import make_wheel
 from tests.support.sources import serving, write_tree
@@ -125,6 +125,17 @@ def test_a_torch_that_does_not_work_on_the_card_fails(environment, tmp_path, tor
     last = install(environment, index, "--rocm", "7.14", env=card, status=7)["validation"]["checks"]
     assert (last[-1]["name"], last[-1]["status"]) == (check, "failed")
     assert detail in last[-1]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("disguised", "verdict"), [(False, "not-run-on-gpu"), (True, "gpu-validated")]
+)
+@pytest.mark.usefixtures("debian_toolchain")
+def test_a_product_on_a_virtual_card_is_no_proof(environment, tmp_path, disguised, verdict):
+    index = rocm_index(tmp_path / "amd", code="print('@multiplied')")
+    card = virtual.machine(tmp_path / "machine", "gfx908", disguised=disguised)
+    result = install(environment, index, "--rocm", "7.14", env=card.env)
+    assert (statuses(result)["matmul"], result["validation"]["verdict"]) == ("passed", verdict)
 
 
 def test_the_product_is_compared_by_a_real_torch():
