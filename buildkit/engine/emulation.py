@@ -23,6 +23,7 @@ from buildkit.validate.model import Check, RunError, Subject, Validation, failed
 
 _NAME = "virtual-card"
 _SECONDS_FOR_A_LARGE_KERNEL = 3600
+_HIDE_THE_CARD = ("HSA_OVERRIDE_GFX_VERSION", "LD_PRELOAD")
 
 
 def in_full(subject: Subject, found: Validation, *, only_its_cards: bool) -> Validation:
@@ -125,7 +126,7 @@ def _nearest_toolchain(built_with: Mapping[str, str]) -> Toolchain | None:
 
 def _on_a_card(subject: Subject, processor: str, brief: bool) -> Subject:
     given = subject.settings
-    env = {name: value for name, value in given.env.items() if "OVERRIDE_GFX" not in name}
+    env = {name: value for name, value in given.env.items() if not name.startswith(_HIDE_THE_CARD)}
     settings = replace(given, all_ops=given.all_ops and not brief, model=None, env=env)
     # Before the whole program runs out of time, so that a kernel that hangs is named.
     seconds = _SECONDS_FOR_A_LARGE_KERNEL if settings.all_ops else settings.time_limit / 2

@@ -76,13 +76,15 @@ def validate_named(
         settings = chosen_settings(named.manifest.recipe, runner, model, all_ops)
     except files.DamagedRecordError:
         return _NO_MANIFEST
-    found = validate(
-        named.folder, options, runner, settings=settings, baseline=baseline, use_cards=not emulate
-    )
-    if not (emulate or is_virtual(runner)):
-        return found
-    subject = Subject(named.folder, named.manifest, runner, (), options, settings)
-    return emulation.in_full(subject, found, only_its_cards=not emulate)
+    folder = named.folder
+    with entries.in_use():  # a build or a virtual card that vanished would count as a failure
+        found = validate(
+            folder, options, runner, settings=settings, baseline=baseline, use_cards=not emulate
+        )
+        if not (emulate or is_virtual(runner)):
+            return found
+        subject = Subject(folder, named.manifest, runner, (), options, settings)
+        return emulation.in_full(subject, found, only_its_cards=not emulate)
 
 
 def validate(

@@ -14,6 +14,7 @@ from buildkit.errors import ToolchainError
 from buildkit.machines.virtual import VirtualRunner
 from buildkit.plan import Component
 from buildkit.steps.virtual_card import VirtualCard
+from buildkit.store import entries
 from buildkit.support import files, home
 from buildkit.toolchain import shelf, system
 from buildkit.toolchain.choose import choose
@@ -28,7 +29,7 @@ def enter(machine: VirtualMachine) -> None:
 
 def environment(machine: VirtualMachine, inherited: Mapping[str, str]) -> dict[str, str]:
     """What to add to a program's environment to put it on this machine."""
-    return preload.environment(library(), _written(machine), inherited)
+    return preload.environment(_lasting_library(), _written(machine), inherited)
 
 
 def runner(machine: VirtualMachine) -> VirtualRunner:
@@ -54,6 +55,16 @@ def installed_toolchain(preferred: str | None = None) -> Toolchain | None:
         elif installed := shelf.current(name):
             return installed.toolchain()
     return None
+
+
+def _lasting_library() -> Path:
+    """Out of reach of `cache gc`: without it, a program's next child would get the real cards."""
+    with entries.in_use():
+        stored = library()
+        lasting = home.folder("virtual-machines", stored.parents[1].name) / stored.name
+        with files.atomically(lasting) as draft:
+            files.link_or_copy(stored, draft)
+    return lasting
 
 
 def _written(machine: VirtualMachine) -> Path:

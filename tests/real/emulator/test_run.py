@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from buildkit.store import entries
 from tests.support import COMMAND, buildkit, virtual
 
 
@@ -23,6 +24,14 @@ def test_the_output_and_status_are_the_programs():
 def test_buildkit_itself_sees_the_cards():
     result = buildkit("run", "--emulate", "gfx906,gfx906", "--", *COMMAND, "detect", "--json")
     assert [gpu["arch"] for gpu in json.loads(result.stdout)["gpus"]] == ["gfx906", "gfx906"]
+
+
+def test_a_program_keeps_its_cards_when_the_library_leaves_the_store():
+    (key,) = entries.stored_keys()
+    script = f'"$@" cache remove {key} && cat /sys/module/amdgpu/virtual'
+    result = buildkit("run", "--emulate", "gfx906", "--", "sh", "-c", script, "sh", *COMMAND)
+    assert result.stdout.splitlines()[-1] == "buildkit"
+    assert entries.stored_keys() == []
 
 
 def test_another_target_is_refused_with_the_reason():

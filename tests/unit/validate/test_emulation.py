@@ -1,5 +1,6 @@
 """What a virtual card's results count for, and when they are kept. Its programs are scripted."""
 
+import fcntl
 import importlib.util
 import sys
 from dataclasses import replace
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from buildkit.artifact.manifest import Manifest
+from buildkit.config.validation import Validate
 from buildkit.emulator import sysfs
 from buildkit.emulator.machine import VirtualMachine
 from buildkit.engine import emulation, recipes, validation, virtual
@@ -17,9 +19,9 @@ from buildkit.machines.local import LocalRunner
 from buildkit.recipe import Recipe
 from buildkit.sources.model import Upstream
 from buildkit.store import entries
-from buildkit.support import progress
+from buildkit.support import home, progress
 from buildkit.validate import history, verdicts
-from buildkit.validate.model import Check, Subject, passed
+from buildkit.validate.model import Check, Subject, Validation, passed
 
 KEY = "0123456789abcdef0123"
 
@@ -170,6 +172,27 @@ def test_trouble_with_the_emulator_fails_no_build_and_is_tried_again(build, monk
 def test_a_build_downloads_no_toolchain_to_emulate(build, monkeypatch):
     monkeypatch.setattr(virtual, "installed_toolchain", lambda preferred: None)
     assert "validate --emulate" in build.again(Machine()).on_virtual_cards[0].detail
+
+
+def test_nothing_is_collected_while_the_checks_run(build):
+    def check(*_):
+        with (home.root() / "locks/store.lock").open() as lock, pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # as `cache gc` asks for it
+        yield passed("work", "")
+
+    build.recipe = replace(build.recipe, checks=(check,), emulated=(check,))
+    assert validate(build, emulate=True).emulated == "passed"
+
+
+def test_the_users_variables_cannot_take_the_virtual_card_away(build):
+    def check(subject, _):
+        yield passed("work", " ".join(sorted(subject.settings.variables)))
+
+    build.recipe = replace(build.recipe, emulated=(check,))
+    env = {"LD_PRELOAD": "libjemalloc.so", "HSA_OVERRIDE_GFX_VERSION": "9.0.6", "HSA_XNACK": 0}
+    subject = Subject(build.folder, build.manifest, Machine(), (), settings=Validate(env=env))
+    found = emulation.in_full(subject, Validation(()), only_its_cards=False)
+    assert found.on_virtual_cards[0].detail == "HSA_XNACK"
 
 
 def test_a_changed_check_runs_again(build, tmp_path, monkeypatch):
