@@ -198,7 +198,9 @@ def test_a_browser_shows_lines_for_the_address_that_it_used(index, url, tmp_path
     flags = ["--headless", "--no-sandbox", "--disable-gpu", only_our_server, "--dump-dom"]
     page = process.run(["chromium", *flags, at_home], timeout=120).stdout
     shown = [shlex.split(html.unescape(line)) for line in re.findall(r"<dd .*?>(.*?)</dd>", page)]
-    assert shown == [offer[name] for offer in offers(index, at_home) for name in ("pip", "uv")]
+    listed = offers(index, at_home)
+    assert shown[0] == ["pip", "install", "-r", listed[0]["requirements"]]
+    assert shown[1:] == [offer[name] for offer in listed for name in ("pip", "uv")]
 
 
 def test_the_nginx_configuration_of_the_manual(built, nginx, free_port, install):
