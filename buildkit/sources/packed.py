@@ -8,7 +8,7 @@ from typing import Any
 
 from buildkit import config
 from buildkit.errors import InputError
-from buildkit.sources import answers, archive, trees
+from buildkit.sources import answers, trees
 from buildkit.sources.model import Source
 from buildkit.support import download, files, home, memo
 
@@ -20,13 +20,12 @@ class PackedSource(Source):
         """The archive, fetched if need be, and checked against the digest."""
 
     def copy_to(self, destination: Path) -> None:
+        from buildkit.sources import archive  # a pinned source is planned without it
+
         archive.extract(self._archive(), destination)
 
     def _names(self) -> list[str]:
-        names: list[str] = memo.remembered(
-            _survey_question(self.digest), lambda: archive.survey(self._archive())
-        )[0]
-        return names
+        return _survey(self)[0]
 
 
 @dataclass(frozen=True)
@@ -107,11 +106,10 @@ def _current(url: str, earlier: list[Any] | None) -> list[Any]:
 
 
 def _version(source: PackedSource) -> str:
-    stated = memo.remembered(
-        _survey_question(source.digest), lambda: archive.survey(source._archive())
-    )[1]
-    return stated or trees.label("archive", source.digest)
+    return _survey(source)[1] or trees.label("archive", source.digest)
 
 
-def _survey_question(digest: str) -> object:
-    return ["survey", 1, digest]
+def _survey(source: PackedSource) -> tuple[list[str], str | None]:
+    from buildkit.sources import archive
+
+    return memo.remembered(["survey", 1, source.digest], lambda: archive.survey(source._archive()))

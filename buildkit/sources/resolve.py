@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.sources import archive, folder, git, packed, sdist
+from buildkit.sources import folder, git, packed, sdist
 from buildkit.sources.model import Source, Upstream
 from buildkit.support import download, paths
 
@@ -57,6 +57,8 @@ def _checked_ref(ref: str | None, pr: int | None) -> str | None:
 
 
 def _given(source: str, ref: str | None, pr: int | None) -> Source:
+    from buildkit.sources import archive
+
     if not source.strip():
         raise InputError("--source is empty.", "Give it a folder, an archive or a git URL.")
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises on an unknown user)
