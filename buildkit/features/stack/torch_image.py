@@ -10,7 +10,7 @@ from typing import Any, Literal
 from packaging.utils import canonicalize_name
 
 from buildkit.engine import naming
-from buildkit.errors import InputError
+from buildkit.errors import InputError, StoreError
 from buildkit.features.stack import (
     bounds,
     compose,
@@ -26,7 +26,7 @@ from buildkit.features.stack.images import Choices, as_owner, dockerfile_of, ref
 from buildkit.features.stack.machine import Machine
 from buildkit.gpu.visibility import ROCR
 from buildkit.store import builds, entries
-from buildkit.support import files, text
+from buildkit.support import text
 
 PYTHON_BASE = "docker.io/library/python:3.12"
 _IGNORED = ".git\n**/.env\n**/.venv\n**/venv\n**/__pycache__\n"
@@ -156,8 +156,12 @@ def _wheels_of(name: str) -> list[Path]:
     key = naming.key(name)
     refuse_failed(key)
     build = builds.get(key)
-    stored = filter(None, map(entries.get, build.wheels if build else ()))
-    if wheels := [wheel for entry in stored for wheel in files.walk(entry.path)]:
+    stored = list(filter(None, map(entries.get, build.wheels if build else ())))
+    if damage := [problem for entry in stored for problem in entry.damage()]:
+        raise StoreError(
+            f"The build {name} is damaged: {damage[0]}.", "Run `buildkit cache verify --repair`."
+        )
+    if wheels := [entry.path / wheel for entry in stored for wheel in entry.files]:
         return wheels
     raise InputError(f"The build {name} has no wheels.", "Build it again, without --no-wheels.")
 

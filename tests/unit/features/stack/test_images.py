@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from buildkit.errors import CheckError, InputError
+from buildkit.errors import CheckError, InputError, StoreError
 from buildkit.features.stack import compose, context, server_image, torch_image
 from buildkit.features.stack.images import Choices
 from buildkit.features.stack.machine import Machine
@@ -120,3 +120,12 @@ def test_a_builds_key_gives_all_its_wheels_unless_it_failed():
     assert names == ["wheels/demo_app", "wheels/demo_runtime"]
     with pytest.raises(CheckError, match="failed its checks"):
         planned("", wheels=[store_build("2", "failed")])
+
+
+def test_a_stored_wheel_with_a_changed_byte_enters_no_image():
+    key = store_build("1")
+    wheel = next(iter(planned("", wheels=[key]).payload.values()))
+    wheel.chmod(0o644)
+    wheel.write_bytes(b"X" + wheel.read_bytes()[1:])
+    with pytest.raises(StoreError, match="damaged"):
+        planned("", wheels=[key])
