@@ -93,6 +93,7 @@ class Owner:
 
 @pytest.fixture
 def owner(ready_home):
+    (ready_home / "downloads").unlink()  # the shared one, which `cache gc` would empty
     owner = Owner(ready_home, ready_home.parent)
     owner.release("one")
     return owner
