@@ -17,7 +17,7 @@ _SCRATCH = {
     "logs": r"(.+-[0-9a-f]{20}|stack-torch)\.log",
     "downloads/archives": r"([0-9a-f]{64}|unhashed-[0-9a-f]{16})(\.part.*)?",
     "downloads/git": r"[0-9a-f]{16,}\.(tar\.gz|scratch)",
-    "build-environments": r"(package-)?[0-9a-f]{16}",
+    "build-environments": r"(package-)?[0-9a-f]{16}|kernels",
 }
 
 

@@ -44,7 +44,15 @@ def test_building_and_keeping(ready_home):
     check("use", loud["key"])
     check("upgrade", env=env)
     check("sync", env=env)
-    for command in ("rollback", "profiles", "report", "recipes", "cache list", "cache verify"):
+    for command in (
+        "rollback",
+        "profiles",
+        "status",
+        "report",
+        "recipes",
+        "cache list",
+        "cache verify",
+    ):
         check(command)
     check("cache show", made["key"])
     check("cache gc", "--dry-run")

@@ -1,12 +1,13 @@
 """The folder that an image is built from. Only what buildkit left there is ever replaced."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildkit.errors import InputError
-from buildkit.support import destinations, files
+from buildkit.support import destinations, files, memo
 
 FOLDER = "buildkit-docker"
 RECORD = ".buildkit.json"
@@ -35,6 +36,8 @@ def write(context: Context, *, force: bool = False) -> None:
     record = folder / RECORD
     earlier = files.read_record(record, _FORMAT) if record.exists() else {}
     ours = {name for name in earlier.get("payload", ()) if _is_inside(folder / name, folder)}
+    stamps = earlier.get("stamps", {})
+    ours -= {name for name in stamps if _stamp(folder / name) != stamps[name]}
     if not force:
         _refuse_to_lose(context, contents, earlier.get("texts", {}), ours)
     for name in ours - {n for n, p in context.payload.items() if p == folder / n}:
@@ -43,12 +46,20 @@ def write(context: Context, *, force: bool = False) -> None:
         with destinations.writing(folder / name) as sink:
             sink.write(content)
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    files.write_json(record, {"format": _FORMAT, "texts": digests, "payload": [*context.payload]})
+    written = {"format": _FORMAT, "texts": digests, "payload": [*context.payload]}
+    files.write_json(record, written)
     for name, path in context.payload.items():
         if path != folder / name:
             with files.atomically(folder / name) as draft:
                 place = files.copy_writable if path.is_symlink() else files.link_or_copy
                 place(path, draft)
+    stamps = {name: _stamp(folder / name) for name in context.payload}
+    files.write_json(record, written | {"stamps": stamps})
+
+
+def _stamp(path: Path) -> list[int] | None:
+    """Its size and time of change. Not its inode's: a new hard link changes that."""
+    return memo.stamp_of(path.lstat())[:2] if os.path.lexists(path) else None
 
 
 def _is_inside(path: Path, folder: Path) -> bool:

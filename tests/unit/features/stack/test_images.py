@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -129,3 +130,16 @@ def test_a_stored_wheel_with_a_changed_byte_enters_no_image():
     wheel.write_bytes(b"X" + wheel.read_bytes()[1:])
     with pytest.raises(StoreError, match="damaged"):
         planned("", wheels=[key])
+
+
+def test_a_large_file_that_the_user_replaced_is_not_lost(tmp_path):
+    (tmp_path / "ours.whl").write_text("ours")
+    planned = context.Context(tmp_path / "image", {}, {"a.whl": tmp_path / "ours.whl"})
+    for _ in range(2):
+        context.write(planned)
+    (tmp_path / "image/a.whl").unlink()
+    (tmp_path / "image/a.whl").write_text("the user's")
+    with pytest.raises(InputError, match="not as buildkit left it"):
+        context.write(planned)
+    context.write(replace(planned, payload={}))
+    assert (tmp_path / "image/a.whl").read_text() == "the user's"
