@@ -31,6 +31,12 @@ class Target:
         return [*words(self.table.args)]
 
     def settings(self) -> Validate:
+        server = recipes.find(self.table.recipe).server
+        if server and server.model(self.model, self.runner).kind != "file":
+            raise InputError(
+                f"{self.model} can be served, but only a model's own file can be measured.",
+                "Name that with --model. The server's log shows where it is.",
+            )
         return succession.check_settings(self.table, self.runner, self.model)
 
     def with_service_paused(self) -> AbstractContextManager[None]:

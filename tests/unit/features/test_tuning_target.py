@@ -35,3 +35,10 @@ def test_what_suits_a_cpu_is_never_saved(monkeypatch):
     monkeypatch.setattr(cards, "fitting", lambda *_: [])
     with pytest.raises(InputError, match="must not go into a profile"):
         target.find("chat", None, None).require_savable()
+
+
+@pytest.mark.parametrize("served", ["ggml-org/gemma-3-1b-it-GGUF", "/"])
+def test_a_name_or_a_folder_is_not_taken_for_a_missing_file(home, served):
+    (home / "buildkit.toml").write_text(f'[profiles.chat]\nmodel = "{served}"\n')
+    with pytest.raises(InputError, match="can be served"):
+        target.find("chat", None, None).settings()
