@@ -15,7 +15,7 @@ from buildkit.cli.output import JsonFlag, emit
 from buildkit.support import progress
 
 if TYPE_CHECKING:
-    from buildkit.features.stack.context import Context
+    from buildkit.features.stack.context import DockerContext
     from buildkit.features.stack.settings import Setting
 
 Arch = Annotated[
@@ -156,7 +156,7 @@ def llama(
     from buildkit.features.stack import compose, images, server_image
 
     access = compose.Access(debugger, host_network, host_ipc, amd_runtime)
-    choices = images.Choices(base, port, command or (), access)
+    choices = images.ImageChoices(base, port, command or (), access)
     _write(server_image.plan(artifact, out, model, choices), force, as_json)
 
 
@@ -183,7 +183,7 @@ def torch_image(
     kind: Literal["training", "inference"]
     kind = "training" if invocation.info_name == "training" else "inference"
     access = compose.Access(debugger, host_network, host_ipc, amd_runtime)
-    choices = images.Choices(base, port, command or (), access)
+    choices = images.ImageChoices(base, port, command or (), access)
     cards = machine.find(arch or ())
     _write(torch_image.plan(kind, project, cards, listed, wheel or (), choices), force, as_json)
 
@@ -192,7 +192,7 @@ def _exports(needed: list["Setting"]) -> list[str]:
     return [f"# {each.reason}\nexport {each.name}={shlex.quote(each.value)}" for each in needed]
 
 
-def _write(planned: "Context", force: bool, as_json: bool) -> None:
+def _write(planned: "DockerContext", force: bool, as_json: bool) -> None:
     from buildkit.features.stack import context
 
     context.write(planned, force=force)

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.machine import GpuSetup
 
 DEVICES = Path("/dev")
 # Images do not know the host's `render` group by name. 44 is `video` again, and so harmless.
@@ -38,7 +38,7 @@ _Dumper.add_representer(
 )
 
 
-def service(machine: Machine, access: Access, port: int | None) -> dict[str, Any]:
+def service(machine: GpuSetup, access: Access, port: int | None) -> dict[str, Any]:
     """All that concerns privilege. A port is published to this machine alone."""
     settings: dict[str, Any] = {"cap_drop": ["ALL"], "security_opt": ["no-new-privileges:true"]}
     if access.amd_runtime:
@@ -58,7 +58,7 @@ def service(machine: Machine, access: Access, port: int | None) -> dict[str, Any
     return settings
 
 
-def notes(machine: Machine) -> list[str]:
+def notes(machine: GpuSetup) -> list[str]:
     if _groups(machine):
         return []
     return [
@@ -90,12 +90,12 @@ def _literal(value: Any) -> Any:
     return value
 
 
-def _nodes(machine: Machine) -> list[str]:
+def _nodes(machine: GpuSetup) -> list[str]:
     minors = [gpu.render_minor for gpu in machine.cards]
     return ["kfd", *([f"dri/renderD{n}" for n in minors] if minors and all(minors) else ["dri"])]
 
 
-def _groups(machine: Machine) -> list[str]:
+def _groups(machine: GpuSetup) -> list[str]:
     """The numbers of the groups that own the nodes, if they are this machine's."""
     nodes = [DEVICES / name for name in _nodes(machine)] if machine.cards else []
     groups = {node.stat().st_gid for node in nodes if node.exists() and not node.is_dir()}

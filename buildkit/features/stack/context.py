@@ -15,7 +15,7 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Context:
+class DockerContext:
     folder: Path
     texts: Mapping[str, str]
     payload: Mapping[str, Path] = field(default_factory=dict)
@@ -23,7 +23,7 @@ class Context:
     notes: tuple[str, ...] = ()
 
 
-def write(context: Context, *, force: bool = False) -> None:
+def write(context: DockerContext, *, force: bool = False) -> None:
     folder = context.folder
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file.", "Move it, or name another folder.")
@@ -67,7 +67,10 @@ def _is_inside(path: Path, folder: Path) -> bool:
 
 
 def _refuse_to_lose(
-    context: Context, contents: Mapping[str, bytes], digests: Mapping[str, str], ours: set[str]
+    context: DockerContext,
+    contents: Mapping[str, bytes],
+    digests: Mapping[str, str],
+    ours: set[str],
 ) -> None:
     for name in (*contents, *context.payload):
         path = context.folder / name

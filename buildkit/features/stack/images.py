@@ -9,7 +9,7 @@ import jinja2
 
 from buildkit.errors import CheckError, InputError
 from buildkit.features.stack import compose
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.gpu import targets as gpu_targets
 from buildkit.validate import verdicts
 
@@ -17,7 +17,7 @@ _IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]{0,300}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImageChoices:
     base: str | None = None
     port: int | None = None
     command: Sequence[str] = ()
@@ -30,7 +30,7 @@ def as_owner(folder: Path, *, even_root: bool) -> dict[str, str]:
     return {"user": f"{owner.st_uid}:{owner.st_gid}"} if owner.st_uid or even_root else {}
 
 
-def dockerfile_of(file: Path, base: str, machine: Machine, **values: object) -> str:
+def dockerfile_of(file: Path, base: str, machine: GpuSetup, **values: object) -> str:
     if not _IMAGE.fullmatch(base):
         raise InputError(f"{base!r} is not the name of an image.", "Write it as in debian:13-slim.")
     source = file.read_text(encoding="utf-8")

@@ -11,7 +11,7 @@ from buildkit.gpu.model import Gpu
 
 
 @dataclass(frozen=True)
-class Machine:
+class GpuSetup:
     targets: tuple[str, ...]
     """Processors, without features."""
     gpus: tuple[Gpu, ...] = ()
@@ -23,9 +23,9 @@ class Machine:
         return [gpu for gpu in self.gpus if gpu.arch in self.targets]
 
 
-def find(arch: Sequence[str] = (), rocminfo: Path | None = None) -> Machine:
+def find(arch: Sequence[str] = (), rocminfo: Path | None = None) -> GpuSetup:
     """The targets that were named, or else those of this machine or of a saved rocminfo."""
     host = detect(rocminfo)
     named = arch or (() if rocminfo else config.load().arch)
     targets = gpu_targets.parse(named) if named else host.require_targets()
-    return Machine(tuple(sorted(set(map(gpu_targets.base, targets)))), host.gpus)
+    return GpuSetup(tuple(sorted(set(map(gpu_targets.base, targets)))), host.gpus)

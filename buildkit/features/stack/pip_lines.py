@@ -41,7 +41,7 @@ _VALUED = (
 
 
 @dataclass(frozen=True)
-class Line:
+class PipLine:
     """A line with those that continue it."""
 
     number: int
@@ -67,7 +67,7 @@ def as_utf8(lines: list[str]) -> str:
     return "\n".join([*(_CODING.sub(r"\1utf-8", row) for row in rows[:2]), *rows[2:]])
 
 
-def split(content: str) -> Iterator[Line]:
+def split(content: str) -> Iterator[PipLine]:
     rows = content.splitlines()
     group: list[str] = []
     joined: list[str] = []
@@ -79,7 +79,7 @@ def split(content: str) -> Iterator[Line]:
         group.append(row.rstrip("\\") if continues and number == len(rows) else row)
         if not continues or number == len(rows):
             uncommented = _COMMENT.split("".join(joined), maxsplit=1)[0].strip()
-            yield Line(number - len(group) + 1, "\n".join(group), uncommented)
+            yield PipLine(number - len(group) + 1, "\n".join(group), uncommented)
             group, joined = [], []
 
 

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 from buildkit.errors import InputError
 from buildkit.features.stack import bounds, hold_torch, knowledge, pip_lines
 from buildkit.features.stack.bounds import Bound
-from buildkit.features.stack.pip_lines import Line, Meaning
+from buildkit.features.stack.pip_lines import Meaning, PipLine
 from buildkit.support import destinations, download, files, home, paths, text
 
 LIMIT_MB = 5
@@ -24,7 +24,7 @@ Place = Path | str
 
 
 @dataclass(frozen=True)
-class Removal:
+class RemovedLine:
     name: str
     """A project, or the address of an index."""
     file: str
@@ -36,7 +36,7 @@ class Filtered:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     """The lines that are left of the `-c` files that `requirements` no longer names."""
-    removed: list[Removal] = field(default_factory=list)
+    removed: list[RemovedLine] = field(default_factory=list)
     bounds: list[Bound] = field(default_factory=list)
     """What the removed lines asked of torch, torchvision and torchaudio."""
     notes: list[str] = field(default_factory=list)
@@ -53,10 +53,10 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Result:
+class Rewritten:
     text: str
     constraints: Path | None
-    removed: list[Removal]
+    removed: list[RemovedLine]
     notes: list[str]
 
 
@@ -77,7 +77,7 @@ def rewrite(
     out: Path | None = None,
     constraints: Path | None = None,
     hold: Callable[[Sequence[Bound]], Held] = lambda asked: Held(),
-) -> Result:
+) -> Rewritten:
     """Filter a file, for use beside it or as `out`. `constraints` gets the pins of `hold`."""
     is_file = bool(out and not destinations.is_stream(out))
     filtered = read(path, (out if out and is_file else path).parent, gather=bool(constraints))
@@ -99,7 +99,7 @@ def rewrite(
     content = pip_lines.as_utf8(lines)
     if out:
         destinations.write_text(out, content)
-    return Result(content, constraints, filtered.removed, [*held.notes, *filtered.notes])
+    return Rewritten(content, constraints, filtered.removed, [*held.notes, *filtered.notes])
 
 
 @dataclass
@@ -138,7 +138,7 @@ class _Reader:
             if written is not None:
                 kept.append(written)
 
-    def _filter(self, line: Line, place: Place, constraining: bool) -> str | None:
+    def _filter(self, line: PipLine, place: Place, constraining: bool) -> str | None:
         """What is to stand in the line's place."""
         meaning = pip_lines.parse(pip_lines.expanded(line.content))
         if meaning.requirement:
@@ -151,12 +151,12 @@ class _Reader:
         return self._options(meaning, line, place, constraining)
 
     def _requirement(
-        self, meaning: Meaning, line: Line, place: Place, constraining: bool
+        self, meaning: Meaning, line: PipLine, place: Place, constraining: bool
     ) -> str | None:
         assert meaning.requirement
         project = pip_lines.project_of(meaning.requirement)
         if project and (knowledge.family_of(project) or project in self.supplied):
-            self.filtered.removed.append(Removal(project, _shown(place), line.number))
+            self.filtered.removed.append(RemovedLine(project, _shown(place), line.number))
             is_torch = knowledge.family_of(project) == "torch"
             if is_torch and (bound := bounds.read(project, meaning.requirement)):
                 self.filtered.bounds.append(bound)
@@ -170,7 +170,7 @@ class _Reader:
         self.filtered.uses_local_files |= pip_lines.is_local(meaning.requirement)
         return line.written
 
-    def _constraint(self, name: str, line: Line, place: Place, constraining: bool) -> str | None:
+    def _constraint(self, name: str, line: PipLine, place: Place, constraining: bool) -> str | None:
         filtered = self.filtered
         start, changes = len(filtered.constraints), self.changes
         self.include(_beside(place, name), constraining=True)
@@ -181,7 +181,7 @@ class _Reader:
         return None
 
     def _options(
-        self, meaning: Meaning, line: Line, place: Place, constraining: bool
+        self, meaning: Meaning, line: PipLine, place: Place, constraining: bool
     ) -> str | None:
         as_written = pip_lines.parse(line.content).options
         if len(as_written) != len(meaning.options):  # a variable holds whole options
@@ -190,7 +190,7 @@ class _Reader:
         for (name, value), (_, written) in zip(meaning.options, as_written, strict=True):
             if name in _INDEX_OPTIONS and knowledge.is_cuda_index(value):
                 shown = download.redacted(written)
-                self.filtered.removed.append(Removal(shown, _shown(place), line.number))
+                self.filtered.removed.append(RemovedLine(shown, _shown(place), line.number))
             elif name == "--find-links" and (found := _existing(place, value)):
                 self.filtered.uses_local_files = True
                 kept.append((name, self._from_folder(found, place, written, constraining)))
@@ -199,7 +199,7 @@ class _Reader:
         self._note_cuda(pip_lines.spelt(kept), line, place)
         return line.written if kept == as_written else pip_lines.spelt(kept) or None
 
-    def _note_cuda(self, kept: str, line: Line, place: Place) -> None:
+    def _note_cuda(self, kept: str, line: PipLine, place: Place) -> None:
         if label := knowledge.cuda_label(kept):
             self.filtered.notes.append(
                 f"Line {line.number} of {_shown(place)} stays, but its {label} marks a build for "

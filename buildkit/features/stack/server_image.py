@@ -6,15 +6,15 @@ from buildkit.artifact import contents, layout, manifest
 from buildkit.engine import naming, recipes
 from buildkit.errors import CheckError, InputError
 from buildkit.features.stack import compose
-from buildkit.features.stack.context import Context
-from buildkit.features.stack.images import Choices, as_owner, dockerfile_of, refuse_failed
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.context import DockerContext
+from buildkit.features.stack.images import ImageChoices, as_owner, dockerfile_of, refuse_failed
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.gpu import targets as gpu_targets
 from buildkit.gpu.detect import detect
 from buildkit.recipe import Image
 
 
-def plan(name: str, folder: Path, model: Path | None, choices: Choices) -> Context:
+def plan(name: str, folder: Path, model: Path | None, choices: ImageChoices) -> DockerContext:
     """`model` is a file, or a folder of them to serve by name. By default, `models` in `folder`."""
     named = naming.build(name, folder_first=True)
     artifact, described = named.folder, named.manifest
@@ -25,7 +25,7 @@ def plan(name: str, folder: Path, model: Path | None, choices: Choices) -> Conte
     if model and not model.exists():
         raise InputError(f"There is no model at {model}.", "Check the path after --model.")
     model = model.resolve() if model else folder / "models"
-    machine = Machine(tuple(map(gpu_targets.base, described.targets)), detect().gpus)
+    machine = GpuSetup(tuple(map(gpu_targets.base, described.targets)), detect().gpus)
     port = choices.port or 8080
     models, mounted_at, serves = image.serving(model)
     listens = image.listening("127.0.0.1" if choices.access.host_network else None, port)
@@ -50,7 +50,7 @@ def plan(name: str, folder: Path, model: Path | None, choices: Choices) -> Conte
     if model == folder / "models":
         texts["models/README.txt"] = f"{image.program} offers each model here by its name.\n"
     payload = {f"artifact/{n}": artifact / n for n in (manifest.FILE_NAME, *described.files)}
-    return Context(folder, texts, payload, tuple(compose.notes(machine)))
+    return DockerContext(folder, texts, payload, tuple(compose.notes(machine)))
 
 
 def _image_of(named: naming.Named, has_own_base: bool) -> Image:

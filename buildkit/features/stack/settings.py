@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from buildkit.features.stack.knowledge import table
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.gpu import targets as gpu_targets
 from buildkit.gpu.visibility import ROCR
 from buildkit.toolchain.model import version_numbers
@@ -18,7 +18,7 @@ class Setting:
     reason: str
 
 
-def needed(machine: Machine, torch: str | None = None) -> list[Setting]:
+def needed(machine: GpuSetup, torch: str | None = None) -> list[Setting]:
     """`torch` is its version. If that is not known, what an old one needs is included."""
     found = [*_hiding(machine), *_posing(machine.targets)]
     for row in table("settings")["setting"]:
@@ -29,7 +29,7 @@ def needed(machine: Machine, torch: str | None = None) -> list[Setting]:
     return found
 
 
-def notes(machine: Machine) -> list[str]:
+def notes(machine: GpuSetup) -> list[str]:
     return [row["text"] for row in table("settings")["note"] if _applies(row["targets"], machine)]
 
 
@@ -43,11 +43,11 @@ def as_torch_sees(targets: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(posed) if len(posed) == 1 else targets
 
 
-def _applies(patterns: list[str], machine: Machine) -> bool:
+def _applies(patterns: list[str], machine: GpuSetup) -> bool:
     return any(fnmatchcase(target, pattern) for target in machine.targets for pattern in patterns)
 
 
-def _hiding(machine: Machine) -> Iterator[Setting]:
+def _hiding(machine: GpuSetup) -> Iterator[Setting]:
     others = sorted({gpu.arch for gpu in machine.gpus} - set(machine.targets))
     if machine.cards and others:
         yield Setting(

@@ -21,9 +21,9 @@ from buildkit.features.stack import (
     settings,
     torch_plan,
 )
-from buildkit.features.stack.context import FOLDER, Context
-from buildkit.features.stack.images import Choices, as_owner, dockerfile_of, refuse_failed
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.context import FOLDER, DockerContext
+from buildkit.features.stack.images import ImageChoices, as_owner, dockerfile_of, refuse_failed
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.gpu.visibility import ROCR
 from buildkit.store import builds, entries
 from buildkit.support import text
@@ -47,11 +47,11 @@ class _Base:
 def plan(
     kind: Kind,
     project: Path,
-    machine: Machine,
+    machine: GpuSetup,
     listed: Path | None,
     wheels: Sequence[str],
-    choices: Choices,
-) -> Context:
+    choices: ImageChoices,
+) -> DockerContext:
     """`listed` is the requirements file. Each of `wheels` is a file, or the key of a build."""
     if not project.is_dir():
         raise InputError(f"{project} is not a folder.", "Name the top folder of your project.")
@@ -90,10 +90,10 @@ def plan(
     if filtered.removed:
         notes.append(f"Left out: {', '.join(dict.fromkeys(r.name for r in filtered.removed))}.")
     payload = {f"wheels/{wheel.name}": wheel for wheel in ours.values()}
-    return Context(folder, texts, payload, tuple(notes))
+    return DockerContext(folder, texts, payload, tuple(notes))
 
 
-def _base_for(machine: Machine, wheels: Iterable[Path], filtered: requirements.Filtered) -> _Base:
+def _base_for(machine: GpuSetup, wheels: Iterable[Path], filtered: requirements.Filtered) -> _Base:
     usual = torch_plan.choose(machine.targets)
     asked = bounds.in_force(filtered.bounds, "3.12.0")  # the Python of either image
     chosen, why = bounds.honour(usual, asked, any_rocm=True)
@@ -106,7 +106,7 @@ def _base_for(machine: Machine, wheels: Iterable[Path], filtered: requirements.F
 
 
 def _torch_service(
-    kind: Kind, project: Path, machine: Machine, torch_version: str | None, choices: Choices
+    kind: Kind, project: Path, machine: GpuSetup, torch_version: str | None, choices: ImageChoices
 ) -> dict[str, Any]:
     port = choices.port or (8000 if kind == "inference" else None)
     service = {

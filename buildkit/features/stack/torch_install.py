@@ -7,7 +7,7 @@ from pathlib import Path
 
 from buildkit.errors import BuildError, DownloadError, InputError
 from buildkit.features.stack import knowledge, settings
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.features.stack.torch_plan import TorchPlan
 from buildkit.machines.local import LocalRunner
 from buildkit.machines.virtual import is_virtual
@@ -21,7 +21,7 @@ TRY_TORCH = Path(__file__).with_name("data") / "try_torch.py"
 _SECONDS_TO_TRY = 600
 
 
-def install(plan: TorchPlan, machine: Machine, python: Path) -> Validation:
+def install(plan: TorchPlan, machine: GpuSetup, python: Path) -> Validation:
     if plan.substitute:
         raise InputError(plan.notes[0], f"To install that, give --rocm {plan.release.rocm}.")
     environment = read_environment(python)
@@ -87,7 +87,7 @@ def _pip_failed(
     )
 
 
-def _warn_of_leftovers(environment: Environment, machine: Machine) -> None:
+def _warn_of_leftovers(environment: Environment, machine: GpuSetup) -> None:
     packages = environment.packages
     if nvidia := [name for name in packages if knowledge.family_of(name) == "nvidia"]:
         progress.warn(f"The ROCm torch has no use for these: pip uninstall {' '.join(nvidia)}")
@@ -99,7 +99,7 @@ def _warn_of_leftovers(environment: Environment, machine: Machine) -> None:
         )
 
 
-def _checks(environment: Environment, machine: Machine) -> Iterator[Check]:
+def _checks(environment: Environment, machine: GpuSetup) -> Iterator[Check]:
     if not environment.hip:
         yield failed("rocm", f"torch {environment.torch} is not a ROCm build: it has no HIP.")
         return

@@ -14,7 +14,7 @@ from buildkit.torch.fit import hip_of, short
 
 
 @dataclass(frozen=True)
-class Release:
+class RocmRelease:
     """torch.toml explains the fields."""
 
     rocm: str
@@ -34,7 +34,7 @@ class Release:
 
 @dataclass(frozen=True)
 class TorchPlan:
-    release: Release
+    release: RocmRelease
     targets: tuple[str, ...]
     index: str
     pins: dict[str, str]
@@ -85,8 +85,8 @@ class TorchPlan:
         return wanted
 
 
-def releases() -> list[Release]:
-    return [Release(**row) for row in table("torch")["release"]]
+def releases() -> list[RocmRelease]:
+    return [RocmRelease(**row) for row in table("torch")["release"]]
 
 
 def choose(
@@ -126,7 +126,7 @@ def choose(
 
 
 def alternatives(
-    targets: tuple[str, ...], usual: Release | None = None, *, any_rocm: bool = True
+    targets: tuple[str, ...], usual: RocmRelease | None = None, *, any_rocm: bool = True
 ) -> list[TorchPlan]:
     """Every torch that serves the cards: those of the `usual` release first, then the newest."""
     targets = as_torch_sees(targets)
@@ -146,7 +146,7 @@ def installed_hip() -> str | None:
     return next(filter(None, map(hipconfig.version_on_disk, system.prefixes())), None)
 
 
-def _named(written: str) -> Release:
+def _named(written: str) -> RocmRelease:
     known = {version_numbers(release.rocm): release for release in releases()}
     pattern = r"(?:.*rocm)?[ v-]*(\d+\.\d+(?:\.\d+)?)(?:[.a-z-][\w.-]*)?"
     match = re.fullmatch(pattern, written.strip().lower()[:100], re.ASCII)
@@ -159,7 +159,7 @@ def _named(written: str) -> Release:
     )
 
 
-def _serving(targets: tuple[str, ...], hip: str | None) -> Release:
+def _serving(targets: tuple[str, ...], hip: str | None) -> RocmRelease:
     serving = [release for release in releases() if release.serves(targets)]
     if serving:
         return next((r for r in serving if hip and hip_of(short(r.rocm)) == short(hip)), serving[0])
@@ -176,7 +176,7 @@ def _serving(targets: tuple[str, ...], hip: str | None) -> Release:
     )
 
 
-def _pinned(targets: tuple[str, ...], release: Release, torch: str | None) -> TorchPlan:
+def _pinned(targets: tuple[str, ...], release: RocmRelease, torch: str | None) -> TorchPlan:
     wanted = version_numbers((torch or "").partition("+")[0])
     for versions in release.versions:
         if torch is None or (wanted and version_numbers(versions[0])[: len(wanted)] == wanted):
@@ -189,7 +189,7 @@ def _pinned(targets: tuple[str, ...], release: Release, torch: str | None) -> To
     )
 
 
-def _nightly(targets: tuple[str, ...], release: Release | None, torch: str | None) -> TorchPlan:
+def _nightly(targets: tuple[str, ...], release: RocmRelease | None, torch: str | None) -> TorchPlan:
     if torch:
         raise InputError("--nightly takes the newest torch.", "Leave out --torch.")
     if not (release and release.nightly):

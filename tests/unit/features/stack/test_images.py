@@ -7,15 +7,15 @@ import yaml
 
 from buildkit.errors import CheckError, InputError, StoreError
 from buildkit.features.stack import compose, context, server_image, torch_image
-from buildkit.features.stack.images import Choices
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.images import ImageChoices
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.gpu.model import Gpu
 from tests.support.indexes import make_wheel, store_build
 from tests.support.sources import write_tree
 from tests.support.stack import small_artifact
 from tests.support.stored import judge
 
-MI100 = Machine(("gfx908",))
+MI100 = GpuSetup(("gfx908",))
 
 
 @pytest.fixture(autouse=True)
@@ -25,13 +25,13 @@ def no_rocminfo(monkeypatch):
 
 def planned(listed, machine=MI100, kind="training", wheels=(), **choices):
     project = write_tree(Path("project"), {"requirements.txt": listed})
-    return torch_image.plan(kind, project, machine, None, wheels, Choices(**choices))
+    return torch_image.plan(kind, project, machine, None, wheels, ImageChoices(**choices))
 
 
 def test_a_container_gets_only_its_cards_and_their_groups(tmp_path, monkeypatch):
     monkeypatch.setattr(compose, "DEVICES", write_tree(tmp_path, {"kfd": "", "dri/renderD129": ""}))
     gpus = (Gpu("gfx1036", "", True, render_minor=128), Gpu("gfx908", "", False, render_minor=129))
-    text = planned("", Machine(("gfx908",), gpus)).texts["compose.yaml"]
+    text = planned("", GpuSetup(("gfx908",), gpus)).texts["compose.yaml"]
     service = yaml.safe_load(text)["services"]["training"]
     assert service["devices"] == ["/dev/kfd", "/dev/dri/renderD129"]
     assert service["group_add"] == [str(os.getgid())]
@@ -51,7 +51,7 @@ def test_our_wheel_takes_the_place_of_the_listed_one(tmp_path):
 
 def test_a_card_that_amds_image_does_not_serve_gets_its_own_torch():
     assert "FROM rocm/pytorch:rocm7.14_" in planned("").texts["Dockerfile"]
-    dockerfile = planned("", Machine(("gfx906",))).texts["Dockerfile"]
+    dockerfile = planned("", GpuSetup(("gfx906",))).texts["Dockerfile"]
     assert "rocm/pytorch" not in dockerfile
     assert dockerfile.index('"torch==2.9.1+rocm6.3"') < dockerfile.index('"triton==3.9.0"')
 
@@ -89,7 +89,7 @@ def test_an_edited_file_is_replaced_only_by_force(tmp_path):
 
 def test_an_artifact_that_would_not_run_makes_no_image(tmp_path):
     def plan(artifact):
-        return server_image.plan(artifact, Path("out"), None, Choices())
+        return server_image.plan(artifact, Path("out"), None, ImageChoices())
 
     with pytest.raises(InputError, match="not an artifact"):
         plan(tmp_path)
@@ -110,7 +110,7 @@ def test_an_artifact_that_would_not_run_makes_no_image(tmp_path):
 def test_no_more_is_mounted_than_the_model_needs(tmp_path, model, mounted):
     write_tree(tmp_path, {"m/a.gguf": "", "m/a-00001-of-00002.gguf": ""})
     made = server_image.plan(
-        small_artifact(tmp_path / "a"), Path("out"), tmp_path / model, Choices()
+        small_artifact(tmp_path / "a"), Path("out"), tmp_path / model, ImageChoices()
     )
     (volume,) = yaml.safe_load(made.texts["compose.yaml"])["services"]["llama"]["volumes"]
     assert volume["source"] == str(tmp_path / mounted)

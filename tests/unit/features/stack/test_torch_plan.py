@@ -3,7 +3,7 @@ from packaging.requirements import Requirement
 
 from buildkit.errors import InputError
 from buildkit.features.stack import settings
-from buildkit.features.stack.machine import Machine
+from buildkit.features.stack.machine import GpuSetup
 from buildkit.features.stack.torch_plan import choose, releases
 from buildkit.gpu import targets
 from buildkit.gpu.model import Gpu
@@ -12,7 +12,7 @@ TRITON_BACK_END = {"FLASH_ATTENTION_TRITON_AMD_ENABLE": "TRUE"}
 
 
 def variables(*arch, gpus=(), torch=None):
-    return settings.variables(settings.needed(Machine(arch, gpus), torch))
+    return settings.variables(settings.needed(GpuSetup(arch, gpus), torch))
 
 
 def test_the_command_for_an_mi100():
