@@ -32,6 +32,11 @@ class LlamaServer(Server):
     program = "llama-server"
 
     def model(self, name: str, runner: Runner) -> Model:
+        if "://" in name:
+            raise InputError(
+                "The model cannot be a URL.",
+                "Download the file, or write a Hugging Face name as OWNER/REPOSITORY:Q4_K_M.",
+            )
         path = paths.absolute(runner, name)
         found = paths.look(runner, path)
         if found and found.is_folder:
@@ -43,7 +48,7 @@ class LlamaServer(Server):
         return Model("file", str(file), user_model.size(file, runner), unsent)
 
     def arguments(self, serving: Serving, env: Mapping[str, str]) -> list[str]:
-        given = {*_flags(serving.arguments), *env}
+        given = {*(flag.partition("=")[0] for flag in _flags(serving.arguments)), *env}
         for names, advice in _NOT_FOR_THE_USER.items():
             if refused := sorted(given.intersection(names)):
                 raise InputError(f"{self.program} cannot be given {refused[0]} here.", advice)

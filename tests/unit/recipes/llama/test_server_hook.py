@@ -25,6 +25,8 @@ def test_the_kinds_of_model(tmp_path):
     for wrong in ("models/absent.gguf", "/no/folder", "-hf", tmp_path / "page.gguf"):
         with pytest.raises(InputError):
             kind(wrong)
+    with pytest.raises(InputError, match="cannot be a URL"):
+        kind("https://huggingface.co/a/b/resolve/main/c.gguf")
 
 
 def test_cards_are_insisted_on_unless_the_user_chooses_devices():
@@ -36,6 +38,13 @@ def test_a_key_is_only_ever_a_file():
     assert SERVER.arguments(serving(key_file="/k"), {})[-2:] == ["--api-key-file", "/k"]
     with pytest.raises(InputError, match="LLAMA_API_KEY") as raised:
         SERVER.arguments(serving(), {"LLAMA_API_KEY": "secret"})
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("word", ["--api-key=secret", "--hf_token=secret"])
+def test_a_secret_joined_to_its_flag_is_refused_too(word):
+    with pytest.raises(InputError) as raised:
+        SERVER.arguments(serving(word), {})
     assert "secret" not in str(raised.value)
 
 
