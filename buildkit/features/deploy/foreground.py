@@ -19,6 +19,7 @@ from buildkit.features.deploy import release
 from buildkit.features.deploy.deployment import Deployment, require_server
 from buildkit.features.deploy.outage import StartError
 from buildkit.machines import cards
+from buildkit.machines.local import LocalRunner
 from buildkit.store import builds, entries, links
 from buildkit.support import process
 from buildkit.validate.serving import NoAnswerError
@@ -65,7 +66,10 @@ def serving(
 
 def _for_here(table: Profile) -> Profile:
     """Another machine's cards and address mean nothing here."""
-    return replace(table, on=None, cards=(), listen=LOOPBACK) if table.on else table
+    if not table.on:
+        return table
+    arch = () if LocalRunner().host().gpus else table.arch
+    return replace(table, on=None, arch=arch, cards=(), listen=LOOPBACK)
 
 
 def _build(here: Deployment, *, keep: bool) -> Path:
@@ -74,7 +78,7 @@ def _build(here: Deployment, *, keep: bool) -> Path:
     build = builds.get(current) if keep and current and entries.whole(current) else None
     if build and (cards.fitting(runner, build.targets) or not runner.host().gpus):
         return entries.folder(build.key) / "files"
-    plan = planning.make_plan(profiles.request(here.table), runner)
+    plan = planning.make_plan(replace(profiles.request(here.table), wheels=False), runner)
     here.command(Path(), here.serving(plan.targets, here.model))  # refuses wrong arguments
     checked = pipeline.run(plan, runner, emulate=False)
     if not checked.usable:

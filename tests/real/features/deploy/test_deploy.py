@@ -233,3 +233,15 @@ def test_here_as_a_service_and_in_the_foreground(box, owner, model, home, tmp_pa
         serve.terminate()
     assert owner.serving() is None
     assert "out of memory" in buildkit("serve", "--", "--crash", env=here, status=7).stderr
+
+
+def test_serve_builds_for_the_card_here_and_not_for_the_box(owner, model, tmp_path):
+    owner.config.write_text(f'{owner.config.read_text()}on = "box"\narch = "gfx908"\n')
+    here = {"BUILDKIT_KFD_NODES": str(gpu_hosts.write_kfd_nodes(tmp_path / "kfd", 0, 90006))}
+    command = [*COMMAND, "serve", model, "--port", str(owner.port)]
+    with subprocess.Popen(command, env=os.environ | here, stdout=subprocess.PIPE) as serve:
+        try:
+            assert b"Serving at" in serve.stdout.readline()
+            assert "ROCm0" in owner.started_with()
+        finally:
+            serve.terminate()
