@@ -63,7 +63,7 @@ class Delivery:
 
 
 def intend(name: str | None, order: Order) -> Intent:
-    profile = profiles.new_or_chosen(name) if "model" in order.keys else profiles.chosen(name)
+    profile = profiles.new_or_chosen(name) if "model" in order.keys else _existing(name)
     edit.changed(Profile(), order.keys)  # so that a wrong flag is not blamed on the file
     before = config.load().profiles.get(profile)
     if not before:  # a service has no use for them
@@ -129,6 +129,15 @@ def remove(deployment: Deployment, *, keep_sent: bool = False) -> None:
             deployment.box.collect(())
         deployment.box.remove()
         keep_record(deployment.profile, None)
+
+
+def _existing(name: str | None) -> str:
+    if name is None or name == profiles.DEFAULT or profiles.named(name):
+        return profiles.chosen(name)
+    raise InputError(
+        f"There is no profile named {name!r}.",
+        "`buildkit status` lists them. To make one: buildkit deploy [NAME] --model MODEL",
+    )
 
 
 def _build_in_use(deployment: Deployment, before: Profile) -> builds.Build | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from buildkit import config
+from buildkit.config.profiles import Profile
 from buildkit.engine import naming, profiles
 from buildkit.errors import CheckError, InputError, StoreError
 from buildkit.features.deploy import deployment, timer
@@ -32,12 +34,31 @@ def use(artifact: str, profile: str | None = None, *, force: bool = False) -> Li
             )
         return key
 
-    return _move(name, chosen)
+    moved = _move(name, chosen)
+    if lacking := _not_in_profile(key, name):
+        progress.warn(
+            f"{key} was built with its own {', '.join(lacking)}. The next upgrade goes without, "
+            f"unless you add that to [profiles.{name}] in buildkit.toml."
+        )
+    return moved
 
 
 def rollback(profile: str | None = None) -> Links:
     """Swap the current build and the one before. No verdict stands in the way of that."""
     return _move(profiles.chosen(profile), _previous)
+
+
+def _not_in_profile(key: str, profile: str) -> list[str]:
+    """The keys that an upgrade would need, to make the same kind of build."""
+    build, table = builds.get(key), config.load().profiles.get(profile, Profile())
+    asked = build.request if build and build.request else {}
+    present = {
+        "source": table.source,
+        "patches": table.patches,
+        "defines": table.defines or table.cmake,
+        "packages": table.packages,
+    }
+    return [name for name, value in present.items() if asked.get(name) and not value]
 
 
 def _previous(now: Links) -> str:

@@ -6,8 +6,11 @@ import pytest
 
 from buildkit.engine import profiles
 from buildkit.errors import CheckError, InputError, StoreError
+from buildkit.features.deploy import install
 from buildkit.features.upgrade import by_hand
-from buildkit.store import entries, links, upkeep
+from buildkit.request import Request
+from buildkit.store import builds, entries, links, upkeep
+from buildkit.support import progress
 from tests.support.stored import stored_build
 
 
@@ -116,3 +119,23 @@ def test_a_profile_stands_for_its_build(keys, home):
     with pytest.raises(InputError, match="no build yet"):
         by_hand.use("stable", "next")
     assert by_hand.use("next", "stable").current == keys[0]
+
+
+def test_use_says_what_an_upgrade_would_lose(keys, home, monkeypatch):
+    fork, warnings = keys[0], []
+    monkeypatch.setattr(progress, "warn", warnings.append)
+    asked = Request("llama", source="https://example.org/fork", defines={"A": "ON"})
+    builds.record(fork, "llama", "b1", ["gfx908"], [], asked.to_json())
+    by_hand.use(fork)
+    (warning,) = warnings
+    assert "its own source, defines." in warning
+
+    table = f'[profiles.default]\nsource = "{asked.source}"\ncmake = "cmake -DA=ON"\n'
+    (home / "buildkit.toml").write_text(table)
+    by_hand.use(fork)
+    assert warnings == [warning]
+
+
+def test_deploy_says_where_a_model_goes():
+    with pytest.raises(InputError, match="--model MODEL"):
+        install.intend("qwen.gguf", install.Order())
