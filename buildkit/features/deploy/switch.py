@@ -18,8 +18,12 @@ from buildkit.validate.serving import NoAnswerError
 
 _SECONDS_TO_FETCH = 6 * 3600
 _LINES_SHOWN = 6
-_NOISE = re.compile(r"^buildkit: |\[0x[0-9a-f]+\]$|^#\d+ ")
-"""Our own lines, and those of a backtrace."""
+_NOISE = re.compile(
+    r"^buildkit: "
+    r"|^(Started |Stopped |Stopping )?buildkit-serve-\S+ (?!Main process|.*OOM)"  # systemd's
+    r"|\[0x[0-9a-f]+\]$|^#\d+ "  # a backtrace
+)
+"""Lines of a log that would push the server's last words out of an error."""
 
 
 @contextmanager
