@@ -13,7 +13,6 @@ RUNTIME_TENSILE = "runtime/lib/rocblas/library"
 RUNTIME_CARD_NAMES = "runtime/share/libdrm/amdgpu.ids"
 
 LOADER = "ld-linux-x86-64.so.2"
-HOST_LOADER = f"/lib64/{LOADER}"
 GLIBC_LIBRARIES = (
     LOADER,
     "libanl.so.1",

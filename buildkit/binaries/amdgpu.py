@@ -1,6 +1,6 @@
 """The target that the ELF header of a GPU code object states, as LLVM's AMDGPU guide has it."""
 
-from buildkit.binaries.sections import Image
+from buildkit.binaries.sections import ElfImage
 
 # fmt: off
 _PROCESSORS = {
@@ -23,7 +23,7 @@ _SIGNS = {2: "-", 3: "+"}  # 0 is "not supported" and 1 is "either"
 _CODE_OBJECT_V4 = 2
 
 
-def target(image: Image) -> str:
+def target(image: ElfImage) -> str:
     number = image.flags & 0xFF
     processor = _PROCESSORS.get(number, f"unknown-{number:#x}")
     if image.abi_version < _CODE_OBJECT_V4:  # older headers cannot tell "off" from "either"

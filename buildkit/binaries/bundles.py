@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Bundle:
+class OffloadBundle:
     stored: Region
     """As it lies in the file."""
     content: Region
@@ -43,17 +43,19 @@ class Bundle:
     is_compressed: bool
 
 
-def read_all(region: Region) -> Iterator[Bundle]:
+def read_all(region: Region) -> Iterator[OffloadBundle]:
     """The bundles that fill a region, with zeros between them."""
     while (region := _after_padding(region)).size:
         if region.peek(len(compressed.MAGIC)) == compressed.MAGIC:
             stream, size = compressed.bundle(region)
             rows, _ = _read_index(stream.content())
             # A second reader, not yet started, so that idle code objects hold no memory.
-            yield Bundle(region.part(0, size), stream.content(), rows, is_compressed=True)
+            yield OffloadBundle(region.part(0, size), stream.content(), rows, is_compressed=True)
         else:
             rows, size = _read_index(region)
-            yield Bundle(region.part(0, size), region.part(0, size), rows, is_compressed=False)
+            yield OffloadBundle(
+                region.part(0, size), region.part(0, size), rows, is_compressed=False
+            )
         region = region.part(size)
 
 

@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 
 from buildkit.binaries import sections
 from buildkit.binaries.region import Region
-from buildkit.binaries.sections import Image, string_at
+from buildkit.binaries.sections import ElfImage, string_at
 from buildkit.errors import InputError
 
 _PT_DYNAMIC, _PT_INTERP = 2, 3
@@ -128,7 +128,7 @@ def _glibc_release(version: str) -> str | None:
     return None
 
 
-def _image(path: Path) -> Image | None:
+def _image(path: Path) -> ElfImage | None:
     image = sections.read(Region.of_file(path))
     if image and _PT_DYNAMIC in image.segment_kinds and not image.sections:
         raise InputError(

@@ -29,7 +29,7 @@ class CodeObject:
     def read(self) -> bytes:
         return self.content.read()
 
-    def image(self) -> sections.Image | None:
+    def image(self) -> sections.ElfImage | None:
         """Its sections. None for code that is not ELF, such as LLVM bitcode."""
         if self.offset is None:  # ELF is read back and forth, which a compressed stream is bad at
             return sections.read(Region.of_bytes(self.read(), self.content.name))

@@ -29,7 +29,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Image:
+class ElfImage:
     abi_version: int
     kind: int
     machine: int
@@ -50,7 +50,7 @@ def is_elf(file: Region) -> bool:
     return file.peek(len(MAGIC)) == MAGIC
 
 
-def read(file: Region) -> Image | None:
+def read(file: Region) -> ElfImage | None:
     """None for anything else, ELF for 32-bit and big-endian machines included."""
     if not is_elf(file) or file.read(len(MAGIC), 2) != _64_BIT_LITTLE_ENDIAN:
         return None
@@ -59,7 +59,7 @@ def read(file: Region) -> Image | None:
     )
     segment_rows = file.part(segments_at, segments * _SEGMENT_SIZE).records(_SEGMENT)
     sections = _sections(file, sections_at, count, names) if sections_at else ()
-    return Image(abi, kind, machine, flags, frozenset(row[0] for row in segment_rows), sections)
+    return ElfImage(abi, kind, machine, flags, frozenset(row[0] for row in segment_rows), sections)
 
 
 def string_at(strings: Region, offset: int) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import zstandard
 
 from buildkit.binaries import bundles, compressed, offload, sections
-from buildkit.binaries.bundles import Bundle
+from buildkit.binaries.bundles import OffloadBundle
 from buildkit.binaries.region import Region
 
 _COMPRESSED_HEADER = struct.Struct("<4sHHQQ8s")
@@ -42,7 +42,7 @@ def _serves(target: str, processors: Collection[str]) -> bool:
     return target.partition(":")[0] in processors or "generic" in target
 
 
-def _slimmed(bundle: Bundle, processors: Collection[str]) -> Iterator[bytes]:
+def _slimmed(bundle: OffloadBundle, processors: Collection[str]) -> Iterator[bytes]:
     if not bundle.is_compressed:
         return _plain(bundle, processors)
     if bundle.stored.unpack("<4xH") == (_COMPRESSED_VERSION,):  # a runtime may read only its own
@@ -52,7 +52,7 @@ def _slimmed(bundle: Bundle, processors: Collection[str]) -> Iterator[bytes]:
     return bundle.stored.chunks()
 
 
-def _plain(bundle: Bundle, processors: Collection[str]) -> Iterator[bytes]:
+def _plain(bundle: OffloadBundle, processors: Collection[str]) -> Iterator[bytes]:
     rows = sorted(bundle.rows, key=lambda row: row.offset)
     alignment = math.gcd(bundles.PAGE, *(row.offset for row in rows))
     kept = [row for row in rows if not row.target or _serves(row.target, processors)]

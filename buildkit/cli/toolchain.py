@@ -9,7 +9,7 @@ import typer
 from buildkit.cli.output import JsonFlag, emit, table
 
 if TYPE_CHECKING:
-    from buildkit.toolchain.listing import Entry
+    from buildkit.toolchain.listing import ListedToolchain
     from buildkit.toolchain.model import Toolchain
 
 Name = Annotated[
@@ -76,7 +76,7 @@ def _show(toolchain: "Toolchain", as_json: bool) -> None:
     emit(asdict(toolchain), as_json, lambda: f"{_title(toolchain)} is in {toolchain.path}")
 
 
-def _row(entry: "Entry") -> tuple[object, ...]:
+def _row(entry: "ListedToolchain") -> tuple[object, ...]:
     place = entry.path or ("-" if entry.installed else "not installed")
     name = " + ".join((entry.name, *entry.added))
     return name, entry.hip_version or "-", place, entry.problem or " ".join(entry.targets)

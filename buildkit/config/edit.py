@@ -54,7 +54,7 @@ def save_profile(profile: str, keys: Mapping[str, object]) -> Path:
                     sink.write(after)
                     sink.flush()
                     os.fsync(sink.fileno())
-                if file.exists():
+                if file.exists() and "env" not in keys:
                     shutil.copymode(file, draft)
     return file
 

@@ -29,7 +29,7 @@ class Hunk:
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     """What happens to one file. A name is None where the file does not exist."""
 
     old: str | None
@@ -44,7 +44,7 @@ class MisfitError(Exception):
     """Says why a change does not fit a file."""
 
 
-def parse(name: str, diff: str) -> list[Change]:
+def parse(name: str, diff: str) -> list[FileChange]:
     try:
         patched_files = unidiff.patch.PatchSet(diff + _LOST_CONTEXT)
         changes = [_change(name, file) for file in patched_files]
@@ -114,7 +114,7 @@ def _find(lines: list[str], wanted: list[str], near: int, earliest: int) -> int 
     return min(fits, key=lambda at: abs(at - near), default=None)
 
 
-def _change(name: str, file: unidiff.patch.PatchedFile) -> Change:
+def _change(name: str, file: unidiff.patch.PatchedFile) -> FileChange:
     if file.is_binary_file or file.is_symlink or file.is_submodule:
         raise PatchError(
             f"{name} changes {file.path}, which is a binary file, a link or a submodule.",
@@ -122,7 +122,7 @@ def _change(name: str, file: unidiff.patch.PatchedFile) -> Change:
         )
     info = "".join(file.patch_info or [])
     new_mode = re.search(r"^new (?:file )?mode (\d+)$", info, re.MULTILINE)
-    change = Change(
+    change = FileChange(
         old=_name(file.source_file, file.source_timestamp),
         new=_name(file.target_file, file.target_timestamp),
         hunks=tuple(_hunk(hunk) for hunk in file),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from buildkit.errors import PatchError
 from buildkit.sources import trees
-from buildkit.sources.diffs import Change, MisfitError, patched
+from buildkit.sources.diffs import FileChange, MisfitError, patched
 from buildkit.support import files
 
 _GIT_PREFIX = re.compile(r"[abciow12]/")
@@ -42,7 +42,7 @@ class Edits:
     tree: Path
     pending: dict[Path, _File | None] = field(default_factory=dict)
 
-    def after(self, name: str, changes: list[Change], subfolder: str) -> "Edits":
+    def after(self, name: str, changes: list[FileChange], subfolder: str) -> "Edits":
         """These edits and one more patch's, under the likeliest reading that fits."""
         bases = [subfolder, ""] if subfolder and (self.tree / subfolder).is_dir() else [""]
         readings = [_Reading(base, strip) for base in bases for strip in _strips(changes)]
@@ -77,7 +77,7 @@ class Edits:
             if file is None:
                 path.unlink(missing_ok=True)
 
-    def _make(self, change: Change, reading: _Reading, before: "Edits") -> None:
+    def _make(self, change: FileChange, reading: _Reading, before: "Edits") -> None:
         moves = change.renamed or change.copied
         new = change.new and reading.of(change.new)
         old = change.old and reading.of(change.old if moves or not new else change.new or "")
@@ -115,7 +115,7 @@ class Edits:
             if parent.is_file() or self.pending.get(parent):
                 raise MisfitError(f"{name} would lie inside a file")
 
-    def _familiarity(self, changes: list[Change], reading: _Reading) -> int:
+    def _familiarity(self, changes: list[FileChange], reading: _Reading) -> int:
         """How many of the files and folders that the patch names are there."""
         names = [reading.of(change.new or change.old or "") for change in changes]
         steps = {step for name in names for step in (name, *name.parents)}
@@ -139,7 +139,7 @@ class Edits:
         return path
 
 
-def _strips(changes: list[Change]) -> tuple[int, ...]:
+def _strips(changes: list[FileChange]) -> tuple[int, ...]:
     """Whether the names start with a folder that is not the tree's, as git's a/ and b/ are."""
     names = [name for change in changes for name in (change.old, change.new) if name]
     if all(_GIT_PREFIX.match(name) for name in names):

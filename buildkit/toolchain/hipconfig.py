@@ -8,19 +8,19 @@ from buildkit.support import process, text
 
 
 @dataclass(frozen=True)
-class Report:
+class HipFacts:
     version: str | None = None
     root: Path | None = None
     clang_folder: Path | None = None
 
 
-def ask(program: Path) -> Report:
+def ask(program: Path) -> HipFacts:
     """Run hipconfig where no variable of the user's can steer it. A broken one says nothing."""
     env = {"PATH": "/usr/bin:/bin", "HIP_PLATFORM": "amd", "LC_ALL": "C"}
     return parse(process.run([program, "--full"], env=env, timeout=20).stdout)
 
 
-def parse(output: str) -> Report:
+def parse(output: str) -> HipFacts:
     """Read `hipconfig --full`, whose spacing differs from release to release."""
     lines = (line.partition(":") for line in text.without_colour(output).splitlines())
     fields: dict[str, str] = {}
@@ -32,7 +32,7 @@ def parse(output: str) -> Report:
         Path(fields[key]) if fields.get(key, "").startswith("/") else None
         for key in ("ROCM_PATH", "HIP_CLANG_PATH")
     )
-    return Report(version[0] if version else None, root, clang_folder)
+    return HipFacts(version[0] if version else None, root, clang_folder)
 
 
 def version_on_disk(prefix: Path) -> str | None:

@@ -9,7 +9,7 @@ from buildkit.toolchain.package_set import NAMES
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedToolchain:
     name: str
     managed: bool
     installed: bool = True
@@ -23,27 +23,31 @@ class Entry:
     """The packages that builds have added."""
 
 
-def entries() -> list[Entry]:
+def entries() -> list[ListedToolchain]:
     return [*map(_system, system.prefixes()), *map(_managed, NAMES)]
 
 
-def _system(prefix: Path) -> Entry:
+def _system(prefix: Path) -> ListedToolchain:
     try:
         install = system.survey(prefix)
     except ToolchainError as error:
-        return Entry(system.NAME, managed=False, path=prefix, problem=error.cause)
+        return ListedToolchain(system.NAME, managed=False, path=prefix, problem=error.cause)
     targets = tuple(capability.served(install.rocm))
-    return Entry(system.NAME, False, hip_version=install.hip_version, path=prefix, targets=targets)
+    return ListedToolchain(
+        system.NAME, False, hip_version=install.hip_version, path=prefix, targets=targets
+    )
 
 
-def _managed(name: str) -> Entry:
+def _managed(name: str) -> ListedToolchain:
     try:
         if not (current := shelf.current(name)):
-            return Entry(name, managed=True, installed=False)
+            return ListedToolchain(name, managed=True, installed=False)
         found = current.toolchain()
         targets = tuple(capability.served(packages.layout(name, found.path)))
         asked = (each.asked for each in package_set.additions_in(found.path))
         added = tuple(sorted({package for names in asked for package in names}))
     except (StoreError, ToolchainError) as error:
-        return Entry(name, managed=True, problem=error.cause)
-    return Entry(name, True, True, found.id, found.hip_version, found.path, targets, added=added)
+        return ListedToolchain(name, managed=True, problem=error.cause)
+    return ListedToolchain(
+        name, True, True, found.id, found.hip_version, found.path, targets, added=added
+    )

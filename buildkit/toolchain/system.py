@@ -99,7 +99,7 @@ def _survey(prefix: Path) -> dict[str, Any]:
 def _describe(prefix: Path) -> tuple[Rocm, str]:
     report = hipconfig.ask(prefix / "bin/hipconfig")
     if not report.root or layouts.prefixes_in(report.root)[:1] != [prefix]:
-        report = hipconfig.Report()  # it speaks of another install
+        report = hipconfig.HipFacts()  # it speaks of another install
     rocm = layouts.describe(prefix, report.clang_folder)
     if not (version := report.version or hipconfig.version_on_disk(prefix)):
         raise ToolchainError("it does not say its HIP version", "Reinstall it.")

@@ -27,13 +27,13 @@ class Workload:
 STANDARD = Workload()
 
 
-class Settings(Protocol):
+class RunOptions(Protocol):
     """How a build is run: a frozen dataclass of the recipe's. None stands for the defaults."""
 
     def flags(self) -> list[str]: ...
 
 
-Dimension = Callable[[Any], Sequence[Settings]]
+Dimension = Callable[[Any], Sequence[RunOptions]]
 """From the best settings so far to the alternatives that `tune` tries next."""
 
 
@@ -44,7 +44,7 @@ class Switch:
     option: str
     on_by_default: bool = False
     needs_several_cards: bool = False
-    settings: Settings | None = None
+    settings: RunOptions | None = None
     """Without these, the option does nothing."""
     flag: str | None = None
     """For an option that holds compiler flags: the one to add, or to take away."""
@@ -104,7 +104,7 @@ class Benchmark(ABC):
         return []
 
     @classmethod
-    def split(cls, arguments: Sequence[str]) -> tuple[Settings | None, list[str]]:
+    def split(cls, arguments: Sequence[str]) -> tuple[RunOptions | None, list[str]]:
         """The settings among a server's arguments, and its other arguments."""
         return None, list(arguments)
 

@@ -14,7 +14,7 @@ _PCI = "/sys/bus/pci/devices"
 
 
 @dataclass(frozen=True)
-class Card:
+class PciCard:
     """An AMD GPU on the PCI bus, whether or not a driver has taken it."""
 
     address: str
@@ -39,13 +39,13 @@ class Machine:
     snapshot: Snapshot
 
     @cached_property
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[PciCard]:
         cards = []
         for path in self.snapshot.files_like(f"{_PCI}/([^/]+)/device"):
             driver = PurePosixPath(self.snapshot.paths.get(f"{_PCI}/{path[1]}/driver", "")).name
             if driver != "radeon":  # too old for ROCm, as on a server's main board
                 device_id = self.snapshot.files[path[0]].removeprefix("0x")
-                cards.append(Card(path[1], device_id, driver or None))
+                cards.append(PciCard(path[1], device_id, driver or None))
         return cards
 
     @cached_property

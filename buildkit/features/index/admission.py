@@ -5,7 +5,7 @@ from pathlib import Path
 
 from buildkit.errors import StoreError
 from buildkit.features.index import wheel
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.wheel import WheelFile
 from buildkit.store import builds, entries
 from buildkit.support import files
 
@@ -48,7 +48,7 @@ def stored_wheels(build: builds.Build) -> dict[Path, str]:
     }
 
 
-def verified(path: Path, sha256: str) -> Wheel:
+def verified(path: Path, sha256: str) -> WheelFile:
     """Read a stored wheel, once its bytes are known to be those that were stored."""
     if not path.is_file() or files.sha256(path) != sha256:
         raise StoreError(f"{path.name} is damaged in the store.", "Run `buildkit cache verify`.")

@@ -9,8 +9,8 @@ from urllib.parse import quote, urlsplit
 from packaging.version import Version
 
 from buildkit.features.index import state, wheel
-from buildkit.features.index.state import Listed, Shelf
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.state import ListedWheel, Shelf
+from buildkit.features.index.wheel import WheelFile
 
 SOME_HOST = "INDEX-HOST"
 """A static file cannot know where it is served. The server or the page's script fills it in."""
@@ -28,7 +28,7 @@ class Offer:
     emulated: str
     built_for: list[str]
     listed: str
-    wheels: list[Wheel]
+    wheels: list[WheelFile]
     yanked: str | None
     commands: dict[str, list[str]]
     """For `pip` and for `uv`. A yanked offer has none."""
@@ -58,7 +58,7 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
     def offer(
         name: str,
         version: str,
-        chosen: list[Listed],
+        chosen: list[ListedWheel],
         key: str | None = None,
         why: str | None = None,
     ) -> Offer:
@@ -83,7 +83,7 @@ def of(shelf: Shelf, target: str, url: str) -> list[Offer]:
         together = _one_of_each([shelf.files[name].wheel for name in build.filenames])
         chosen = [shelf.files[each.filename] for each in together]
         found.append(offer(build.recipe, build.version, chosen, key, build.withdrawn))
-    added: dict[str, list[Listed]] = {}
+    added: dict[str, list[ListedWheel]] = {}
     for file in shelf.files.values():
         if file.added:
             # One pin serves the files for every Python, but an address names one file.
@@ -115,16 +115,16 @@ def _prominence(offer: Offer) -> tuple[bool, bool, str, Version, str]:
     return not offer.yanked, bool(offer.key), offer.listed, first, offer.key or offer.name
 
 
-def _one_of_each(wheels: list[Wheel]) -> list[Wheel]:
+def _one_of_each(wheels: list[WheelFile]) -> list[WheelFile]:
     """A build that was packed in two ways (slim and not) is offered as it was last asked for."""
-    roots: dict[str, Wheel] = {}
+    roots: dict[str, WheelFile] = {}
     for each in wheels:
         if each is wheels[0] or not any(each.is_pinned_by(other) for other in wheels):
             roots.setdefault(each.project, each)
     return wheel.pinned_by(roots.values(), wheels)
 
 
-def _commands(address: str, wheels: list[Wheel]) -> dict[str, list[str]]:
+def _commands(address: str, wheels: list[WheelFile]) -> dict[str, list[str]]:
     """The index is an extra one, so that numpy and the like come from the user's usual index."""
     wanted = list(dict.fromkeys(_requirement(address, each) for each in wheels))
     simple = f"{address}/simple/"
@@ -137,16 +137,16 @@ def _commands(address: str, wheels: list[Wheel]) -> dict[str, list[str]]:
     }
 
 
-def _requirement(address: str, each: Wheel) -> str:
+def _requirement(address: str, each: WheelFile) -> str:
     # PyPI takes no local versions, so nothing there can meet such a pin. Any other pin it could.
     return each.release if _is_local(each) else _by_address(address, each)
 
 
-def _by_address(address: str, each: Wheel) -> str:
+def _by_address(address: str, each: WheelFile) -> str:
     return f"{each.project} @ {address}/files/{quote(each.filename)}#sha256={each.sha256}"
 
 
-def _is_local(each: Wheel) -> bool:
+def _is_local(each: WheelFile) -> bool:
     return "+" in each.version
 
 

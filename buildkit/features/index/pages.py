@@ -11,7 +11,7 @@ import jinja2
 from packaging.version import Version
 
 from buildkit.features.index import offers, state, wheel
-from buildkit.features.index.state import Listed, Shelf, State
+from buildkit.features.index.state import ListedWheel, Shelf, State
 from buildkit.gpu import targets
 from buildkit.support import files
 
@@ -45,7 +45,7 @@ def _write_requirements(
 def _write_shelf(simple: Path, shelf: Shelf) -> None:
     ordered = wheel.dependencies_first([file.wheel for file in shelf.files.values()])
     # A page waits for the last of its wheels, so that no installer meets a pin it cannot satisfy.
-    projects: dict[str, list[Listed]] = {each.project: [] for each in reversed(ordered)}
+    projects: dict[str, list[ListedWheel]] = {each.project: [] for each in reversed(ordered)}
     for _, file in sorted(shelf.files.items()):
         projects[file.wheel.project].append(file)
     reasons = shelf.yank_reasons()
@@ -59,7 +59,7 @@ def _write_shelf(simple: Path, shelf: Shelf) -> None:
     _write_both(simple, "projects.html", {"projects": [{"name": p} for p in sorted(projects)]})
 
 
-def _link(file: Listed, yanked: str | None) -> dict[str, Any]:
+def _link(file: ListedWheel, yanked: str | None) -> dict[str, Any]:
     each = file.wheel
     # Not under its old name too: pip 22.3 to 23.1 crash on `dist-info-metadata` in JSON (PEP 714).
     return {

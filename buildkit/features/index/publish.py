@@ -21,7 +21,7 @@ from buildkit.errors import InputError, RemoteError
 from buildkit.features.index import admission, wheel
 from buildkit.features.index.admission import LeftOut
 from buildkit.features.index.remote import connect
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.wheel import WheelFile
 from buildkit.store import builds, entries
 from buildkit.support import progress
 from buildkit.validate import verdicts
@@ -91,7 +91,7 @@ def _choose(
     return chosen, left_out
 
 
-def _is_listed(remote: Repository, each: Wheel) -> bool:
+def _is_listed(remote: Repository, each: WheelFile) -> bool:
     """Asking first saves sending the file again, and keeps a lax server from replacing it."""
     for listing in _LISTINGS:
         page = remote.session.get(
@@ -110,7 +110,7 @@ def _is_listed(remote: Repository, each: Wheel) -> bool:
     return False
 
 
-def _upload(remote: Repository, path: Path, each: Wheel) -> bool:
+def _upload(remote: Repository, path: Path, each: WheelFile) -> bool:
     """Whether the server took the file as a new one."""
     with progress.step(f"Uploading {each.filename}"), redirect_stdout(io.StringIO()):
         try:
@@ -127,7 +127,7 @@ def _upload(remote: Repository, path: Path, each: Wheel) -> bool:
         raise _refusal(remote, each, status, words)
 
 
-def _refusal(remote: Repository, each: Wheel, status: int, words: str) -> RemoteError:
+def _refusal(remote: Repository, each: WheelFile, status: int, words: str) -> RemoteError:
     url, code = remote.url, f"HTTP {status}"
     if status == 413 or (status == 400 and "too large" in words):
         return RemoteError(

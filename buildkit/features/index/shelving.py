@@ -8,8 +8,8 @@ from pathlib import Path
 
 from buildkit.errors import BuildkitError, InputError
 from buildkit.features.index import admission, state, wheel
-from buildkit.features.index.state import Listed, Shelf, ShelvedBuild, State
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.state import ListedWheel, Shelf, ShelvedBuild, State
+from buildkit.features.index.wheel import WheelFile
 from buildkit.store import builds
 from buildkit.support import files
 
@@ -22,7 +22,7 @@ def now() -> str:
 def admit(folder: Path, index: State, stored: builds.Build, verdict: str, when: str) -> str | None:
     """List all of a build's wheels, or none of them and say why."""
 
-    def read(path: Path, sha256: str) -> Wheel:
+    def read(path: Path, sha256: str) -> WheelFile:
         """The stored file is hashed only if some target still needs it."""
         listed = [(t, index.get(t, Shelf()).files.get(path.name)) for t in stored.targets]
         there = [f.wheel for t, f in listed if f and _is_intact(_path(folder, t, f.wheel), f)]
@@ -40,7 +40,7 @@ def admit(folder: Path, index: State, stored: builds.Build, verdict: str, when: 
     for target in stored.targets:
         shelf = index.setdefault(target, Shelf())
         for path, each in found.items():
-            place(folder, target, shelf, path, Listed(each, when), link=True)
+            place(folder, target, shelf, path, ListedWheel(each, when), link=True)
         earlier = shelf.builds[stored.key].filenames if stored.key in shelf.builds else []
         names = list(dict.fromkeys([*(each.filename for each in found.values()), *earlier]))
         shelf.builds[stored.key] = ShelvedBuild(
@@ -49,7 +49,9 @@ def admit(folder: Path, index: State, stored: builds.Build, verdict: str, when: 
     return None
 
 
-def refuse_changes(folder: Path, index: State, targets: Sequence[str], wheels: list[Wheel]) -> None:
+def refuse_changes(
+    folder: Path, index: State, targets: Sequence[str], wheels: list[WheelFile]
+) -> None:
     """No file name may ever have two contents: caches and lock files rely on that."""
     for target in targets:
         taken: dict[str, str] = {}
@@ -67,7 +69,7 @@ def refuse_changes(folder: Path, index: State, targets: Sequence[str], wheels: l
 
 
 def place(
-    folder: Path, target: str, shelf: Shelf, source: Path, file: Listed, *, link: bool
+    folder: Path, target: str, shelf: Shelf, source: Path, file: ListedWheel, *, link: bool
 ) -> Path:
     """Put a wheel and its metadata there, unless they are, and list it."""
     each = file.wheel
@@ -95,11 +97,11 @@ def _copy(source: Path, draft: Path, sha256: str) -> None:
     draft.chmod(0o444)
 
 
-def _path(folder: Path, target: str, each: Wheel) -> Path:
+def _path(folder: Path, target: str, each: WheelFile) -> Path:
     return folder / state.folder_name(target) / "files" / each.filename
 
 
-def _is_intact(path: Path, file: Listed) -> bool:
+def _is_intact(path: Path, file: ListedWheel) -> bool:
     """Only a file that was written to since it was listed is hashed."""
     if not path.exists() or (status := path.stat()).st_size != file.wheel.size:
         return False

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from buildkit.errors import InputError, StoreError
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.wheel import WheelFile
 from buildkit.support import files
 
 FORMAT = 1
@@ -13,8 +13,8 @@ FILE_NAME = "buildkit-index.json"
 
 
 @dataclass
-class Listed:
-    wheel: Wheel
+class ListedWheel:
+    wheel: WheelFile
     listed: str
     """When it entered the index: ISO 8601, in UTC."""
     added: bool = False
@@ -39,7 +39,7 @@ class ShelvedBuild:
 class Shelf:
     """The index of one target."""
 
-    files: dict[str, Listed] = field(default_factory=dict)
+    files: dict[str, ListedWheel] = field(default_factory=dict)
     builds: dict[str, ShelvedBuild] = field(default_factory=dict)
     emulated: dict[str, str] = field(default_factory=dict)
     """How each build did on a virtual card, by its key."""
@@ -96,7 +96,10 @@ def write(folder: Path, state: State) -> None:
 
 def _shelf(record: dict[str, Any]) -> Shelf:
     return Shelf(
-        {name: Listed(**f | {"wheel": Wheel(**f["wheel"])}) for name, f in record["files"].items()},
+        {
+            name: ListedWheel(**f | {"wheel": WheelFile(**f["wheel"])})
+            for name, f in record["files"].items()
+        },
         {key: ShelvedBuild(**build) for key, build in record["builds"].items()},
         record.get("emulated", {}),
         record.get("url"),

@@ -16,8 +16,8 @@ from packaging.utils import canonicalize_name
 from buildkit.errors import InputError, did_you_mean
 from buildkit.features.index import admission, freshness, shelving, state, wheel
 from buildkit.features.index.admission import LeftOut
-from buildkit.features.index.state import Listed, Shelf, State
-from buildkit.features.index.wheel import Wheel
+from buildkit.features.index.state import ListedWheel, Shelf, State
+from buildkit.features.index.wheel import WheelFile
 from buildkit.gpu.targets import base
 from buildkit.store import builds, entries
 from buildkit.support import destinations, files, memo, paths, progress
@@ -66,7 +66,7 @@ def _take_in(
     return left_out
 
 
-def add(folder: Path, wheels: Sequence[Path], targets: Sequence[str] = ()) -> list[Wheel]:
+def add(folder: Path, wheels: Sequence[Path], targets: Sequence[str] = ()) -> list[WheelFile]:
     """List wheels from elsewhere, by default for every target that the index has."""
     found = {path: _read_foreign(path) for path in wheels}
     if not targets and not ((folder / state.FILE_NAME).exists() and state.read(folder)):
@@ -81,7 +81,7 @@ def add(folder: Path, wheels: Sequence[Path], targets: Sequence[str] = ()) -> li
             # The user may write to their file again, so only our own copy is shared by links.
             source, ours = path, False
             for target in targets:
-                shelf, listed = index.setdefault(target, Shelf()), Listed(each, shelving.now())
+                shelf, listed = index.setdefault(target, Shelf()), ListedWheel(each, shelving.now())
                 source, ours = (
                     shelving.place(folder, target, shelf, source, listed, link=ours),
                     True,
@@ -177,7 +177,7 @@ def _warn_of_missing_code(path: Path, targets: Sequence[str]) -> None:
         )
 
 
-def _read_foreign(path: Path) -> Wheel:
+def _read_foreign(path: Path) -> WheelFile:
     if not path.is_file() or not os.access(path, os.R_OK):
         raise InputError(f"{path} is not a file that can be read.", "Name one or more .whl files.")
     wheel.read(path, "")  # refuse a wrong file before reading gigabytes of it

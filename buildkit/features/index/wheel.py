@@ -18,7 +18,7 @@ METADATA_LIMIT_MB = 10
 
 
 @dataclass(frozen=True)
-class Wheel:
+class WheelFile:
     filename: str
     project: str
     """Normalised, as in the index's addresses."""
@@ -34,11 +34,11 @@ class Wheel:
     def release(self) -> str:
         return f"{self.project}=={self.version}"
 
-    def is_pinned_by(self, other: "Wheel") -> bool:
+    def is_pinned_by(self, other: "WheelFile") -> bool:
         return self.release in other.pins
 
 
-def read(path: Path, sha256: str) -> Wheel:
+def read(path: Path, sha256: str) -> WheelFile:
     from packaging.metadata import parse_email  # slow to import
 
     filename = unquote(path.name)  # curl saves the "+" of a local version as "%2B"
@@ -60,7 +60,7 @@ def read(path: Path, sha256: str) -> Wheel:
             f"{path} holds {inside}, so pip would refuse it under that name.",
             "Give it the name that it was published under.",
         )
-    return Wheel(
+    return WheelFile(
         filename=filename,
         project=project,
         version=str(version),
@@ -93,25 +93,27 @@ def metadata(path: Path) -> bytes:
         ) from error
 
 
-def pinned_by(roots: Iterable[Wheel], among: list[Wheel]) -> list[Wheel]:
+def pinned_by(roots: Iterable[WheelFile], among: list[WheelFile]) -> list[WheelFile]:
     """`roots`, then those of `among` that they pin, directly or not."""
     return _with_pinned(roots, _by_release(among))
 
 
-def dependencies_first(wheels: list[Wheel]) -> list[Wheel]:
+def dependencies_first(wheels: list[WheelFile]) -> list[WheelFile]:
     """An order of publishing in which no wheel appears before those that it pins."""
     releases = _by_release(wheels)
     return sorted(wheels, key=lambda wheel: len(_with_pinned([wheel], releases)))
 
 
-def _by_release(wheels: list[Wheel]) -> dict[str, list[Wheel]]:
-    releases: dict[str, list[Wheel]] = {}
+def _by_release(wheels: list[WheelFile]) -> dict[str, list[WheelFile]]:
+    releases: dict[str, list[WheelFile]] = {}
     for each in wheels:
         releases.setdefault(each.release, []).append(each)
     return releases
 
 
-def _with_pinned(roots: Iterable[Wheel], releases: dict[str, list[Wheel]]) -> list[Wheel]:
+def _with_pinned(
+    roots: Iterable[WheelFile], releases: dict[str, list[WheelFile]]
+) -> list[WheelFile]:
     found = list(roots)
     for wheel in found:  # which grows meanwhile
         found.extend(e for pin in wheel.pins for e in releases.get(pin, ()) if e not in found)

@@ -45,7 +45,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Section:
+class SpeedGroup:
     """The speeds that can be compared with each other."""
 
     latest: Speed
@@ -58,7 +58,7 @@ class Section:
 class Facts:
     builds: list[ReportedBuild]
     """The newest first."""
-    sections: list[Section]
+    sections: list[SpeedGroup]
     """The most recently measured first."""
     machines: list[str]
     model_files: list[str]
@@ -127,7 +127,7 @@ def _made_of(key: str) -> str:
     return f"{built.recipe} for {', '.join(built.targets)}{toolchain or ''}"
 
 
-def _section(speeds: Sequence[Speed], known: Sequence[ReportedBuild]) -> Section:
+def _section(speeds: Sequence[Speed], known: Sequence[ReportedBuild]) -> SpeedGroup:
     place = {build.key: number for number, build in enumerate(known)}
     tests = defaultdict(list)
     groups = _grouped(speeds, lambda speed: (speed.test, speed.build, speed.driver))
@@ -137,7 +137,7 @@ def _section(speeds: Sequence[Speed], known: Sequence[ReportedBuild]) -> Section
         first, spread = counted[0], (statistics.median(values), min(values), max(values))
         build = known[place[first.build]]
         tests[first.test].append(Point(build, first.driver, *spread, len(values), first.throttled))
-    return Section(speeds[-1], dict(sorted(tests.items())))
+    return SpeedGroup(speeds[-1], dict(sorted(tests.items())))
 
 
 def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:

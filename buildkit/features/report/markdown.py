@@ -10,7 +10,7 @@ from importlib.metadata import version
 from buildkit.features.doctor.finding import printable
 from buildkit.features.doctor.report import cleaner
 from buildkit.features.doctor.snapshot import Snapshot
-from buildkit.features.report.facts import Facts, ReportedBuild, Section
+from buildkit.features.report.facts import Facts, ReportedBuild, SpeedGroup
 from buildkit.support import home
 
 _MOST_BUILDS = 8
@@ -82,7 +82,7 @@ def _builds(builds: Sequence[ReportedBuild], clean: _Clean) -> str:
     return _table(("Build", "Version", "What", "Verdict", "Emulated", "In use"), rows)
 
 
-def _speeds(section: Section, machines: list[str], clean: _Clean) -> list[str]:
+def _speeds(section: SpeedGroup, machines: list[str], clean: _Clean) -> list[str]:
     run = section.latest
     title = (
         f"{_code(run.model_id)} on {_code(run.card)}"

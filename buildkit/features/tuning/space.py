@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from buildkit.validate.benchmark import Dimension, Settings
+from buildkit.validate.benchmark import Dimension, RunOptions
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Setup:
 
     variant: str = ""
     """Empty for the build that is being tuned."""
-    settings: Settings | None = None
+    settings: RunOptions | None = None
 
     @property
     def flags(self) -> list[str]:

@@ -88,3 +88,10 @@ def test_a_wrong_value_is_never_written(home, keys):
         edit.save_profile("chat", keys)
     assert "secret" not in str(raised.value)
     assert (home / "buildkit.toml").read_text() == MINE
+
+
+def test_a_file_that_gains_variables_becomes_private(home):
+    (file := home / "buildkit.toml").write_text("jobs = 2\n")
+    file.chmod(0o644)
+    edit.save_profile("chat", {"env": {"HF_TOKEN": "secret"}})
+    assert file.stat().st_mode & 0o777 == 0o600

@@ -39,7 +39,7 @@ def touch(folder, *names):
 )
 def test_real_hipconfig_output(samples, name, version, root, clang_folder):
     report = hipconfig.parse((samples / f"hipconfig/full-{name}.txt").read_text())
-    assert report == hipconfig.Report(version, Path(root), Path(root, clang_folder))
+    assert report == hipconfig.HipFacts(version, Path(root), Path(root, clang_folder))
 
 
 def test_real_version_strings(samples):

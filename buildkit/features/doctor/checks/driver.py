@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from buildkit.features.doctor.explain import explain_text
 from buildkit.features.doctor.finding import Finding
-from buildkit.features.doctor.machine import Card, Machine
+from buildkit.features.doctor.machine import Machine, PciCard
 from buildkit.features.doctor.snapshot import Snapshot
 
 _BIOS = "In the BIOS, turn on Above 4G Decoding and Resizable BAR, and turn off CSM."
@@ -78,7 +78,7 @@ def _from_kernel_log(machine: Machine) -> list[Finding]:
     return [finding for finding in explain_text(log) if finding.id in wanted] if log else []
 
 
-def _fault(machine: Machine, card: Card) -> Finding | None:
+def _fault(machine: Machine, card: PciCard) -> Finding | None:
     bars = _bars(machine.snapshot, card)
     if machine.snapshot.outputs.get(f"config {card.address}", "").split() == ["ff", "ff"]:
         return Finding(
@@ -125,7 +125,7 @@ def _fault(machine: Machine, card: Card) -> Finding | None:
     return None
 
 
-def _bars(snapshot: Snapshot, card: Card) -> list[int | None]:
+def _bars(snapshot: Snapshot, card: PciCard) -> list[int | None]:
     """The size of each window: 0 if there is none, None if it is waiting for an address."""
     sizes: list[int | None] = []
     for row in _RESOURCE.findall(snapshot.files.get(f"{card.folder}/resource", ""))[:6]:
@@ -135,7 +135,7 @@ def _bars(snapshot: Snapshot, card: Card) -> list[int | None]:
     return sizes
 
 
-def _why_no_driver(machine: Machine, card: Card) -> Finding:
+def _why_no_driver(machine: Machine, card: PciCard) -> Finding:
     snapshot = machine.snapshot
     if blocker := _blocker(snapshot):
         return Finding(
