@@ -20,7 +20,7 @@ from buildkit.wheels.install import install_command
 Row = tuple[str, object]
 
 _WITHOUT_A_CARD = {
-    "passed": "it computes correctly on a virtual card, but no real one has run it.",
+    "passed": "it passed its checks on a virtual card, but no real one has run it.",
     "failed": "it FAILED on a virtual card, and no real one has run it.",
     "skipped": "its files are in order, but no card has proven it.",
 }
