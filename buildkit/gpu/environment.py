@@ -50,7 +50,10 @@ def hazards(variables: Mapping[str, str], can_write: Callable[[str], bool]) -> I
         yield _bad_variable(_LOG, variables, cause, "Correct or unset it")
     setting = next((name for name in _TEMPORARY if name in variables), None)
     folder = (variables[setting] or ".") if setting else "/tmp"
-    if not can_write(folder):
+    if setting and "%" in folder:
+        cause = "has a % in it, which stops HIP as it starts"
+        yield _bad_variable(setting, variables, cause, "Name another folder")
+    elif not can_write(folder):
         yield Hazard(
             "temporary-folder",
             setting,

@@ -108,12 +108,15 @@ static const char* llvms_temporary_folder(void) {
   return "/tmp";
 }
 
+/* LLVM puts a random digit in the place of each % in a temporary file's path. */
+static bool suits_llvm(const char* folder) { return !strchr(folder, '%') && can_write(folder); }
+
 static bool provide_temporary_folder(void) {
-  if (can_write(llvms_temporary_folder())) return true;
+  if (suits_llvm(llvms_temporary_folder())) return true;
   const char* spares[] = {"/tmp", "/var/tmp", "/dev/shm", variable("XDG_RUNTIME_DIR", NULL),
                           variable("HOME", NULL)};
   for (size_t i = 0; i < COUNT(spares); i++) {
-    if (spares[i] && can_write(spares[i])) return setenv("TMPDIR", spares[i], true) == 0;
+    if (spares[i] && suits_llvm(spares[i])) return setenv("TMPDIR", spares[i], true) == 0;
   }
   return false;
 }

@@ -112,6 +112,11 @@ def test_variables_that_would_stop_hip_do_no_harm(stored, tmp_path, monkeypatch,
     assert compute(virtual.machine(tmp_path, "gfx908"), stored, **env)[0] == [0]
 
 
+def test_a_temporary_folder_with_a_percent_sign(stored, tmp_path):
+    (folder := tmp_path / "100%").mkdir()
+    assert compute(virtual.machine(tmp_path / "m", "gfx908"), stored, TMPDIR=folder)[0] == [0]
+
+
 def test_a_card_may_pose_as_a_target(stored, tmp_path):
     machine = virtual.machine(tmp_path, "gfx906")
     result = machine.run(stored / "bin/tiny", env={"HSA_OVERRIDE_GFX_VERSION": "9.0.8"})

@@ -31,6 +31,7 @@ def warnings(monkeypatch):
     [
         ("HIP_DEVICE_LIB_PATH", "/opt/rocm/amdgcn/bitcode", "crash"),
         ("TMPDIR", "/nonexistent", "write"),
+        ("TMPDIR", "/tmp/100%", "has a %"),
         ("TEMP", __file__, "write"),
         ("SOURCE_DATE_EPOCH", "", "number"),
         ("AMD_LOG_LEVEL_FILE", "/nonexistent/log", "written"),

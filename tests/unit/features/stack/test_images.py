@@ -134,7 +134,7 @@ def test_a_stored_wheel_with_a_changed_byte_enters_no_image():
 
 def test_a_large_file_that_the_user_replaced_is_not_lost(tmp_path):
     (tmp_path / "ours.whl").write_text("ours")
-    planned = context.Context(tmp_path / "image", {}, {"a.whl": tmp_path / "ours.whl"})
+    planned = context.DockerContext(tmp_path / "image", {}, {"a.whl": tmp_path / "ours.whl"})
     for _ in range(2):
         context.write(planned)
     (tmp_path / "image/a.whl").unlink()
