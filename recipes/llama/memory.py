@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from .checks import readers
+
 _BUFFER = re.compile(r"(\S+) +(model|KV|RS|compute) buffer size = *(\d{1,9}(?:\.\d+)?) MiB")
 _NEW_MODEL = "loaded meta data with"
 _NEW_CONTEXT = "constructing llama_context"
@@ -21,8 +23,8 @@ def taken(log: str, devices: Sequence[str], *, at_once: bool) -> int:
 def _mib(log: str, devices: Sequence[str]) -> float:
     sizes: dict[tuple[str, str], float] = {}
     for place, kind, mib in _BUFFER.findall(log):
-        if not devices or any(re.search(rf"\b{re.escape(d)}(?!\d)", place) for d in devices):
+        if shares := sum(readers.is_on(device, place) for device in devices) if devices else 1:
             # A model may have several caches, but its compute buffer is reported again and again.
             earlier = 0 if kind == "compute" else sizes.get((place, kind), 0)
-            sizes[place, kind] = earlier + float(mib)
+            sizes[place, kind] = earlier + shares * float(mib)
     return sum(sizes.values())

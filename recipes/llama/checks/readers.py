@@ -70,9 +70,16 @@ def weights_on(device: str, log: str) -> int:
 
     The line "offloaded 33/33 layers to GPU" only repeats what was asked for.
     """
-    on_device = re.compile(rf"\b{re.escape(device)}(?!\d)")
     sizes = dict(_BUFFER.findall(log))  # a trial load may come before the real one
-    return int(sum(float(mib) for name, mib in sizes.items() if on_device.search(name)) * 2**20)
+    return int(sum(float(mib) for name, mib in sizes.items() if is_on(device, name)) * 2**20)
+
+
+def is_on(device: str, buffer: str) -> bool:
+    """With `-sm tensor`, one buffer stands for a share of its size on each device in use.
+
+    llama.cpp means to name them in its brackets, but leaves those empty.
+    """
+    return buffer == "Meta()" or bool(re.search(rf"\b{re.escape(device)}(?!\d)", buffer))
 
 
 def has_experts(log: str) -> bool:

@@ -281,6 +281,17 @@ def test_memory_counts_the_real_load_on_the_cards():
     assert memory.taken("", [], at_once=False) == 0
 
 
+def test_a_tensor_split_takes_its_memory_on_each_card():
+    log = """
+load_tensors:       Meta() model buffer size =   200.00 MiB
+llama_context: constructing llama_context
+llama_kv_cache:     Meta() KV buffer size =     4.00 MiB
+sched_reserve:     Meta() compute buffer size =   100.00 MiB
+sched_reserve:  ROCm_Host compute buffer size =    32.00 MiB
+"""
+    assert memory.taken(log, ["ROCm0", "ROCm1"], at_once=False) == 608 * 2**20
+
+
 def test_a_variant_whose_library_lacks_the_cards_is_not_built(monkeypatch):
     toolchain = SimpleNamespace(unserved=lambda targets: list(targets))
     plan = SimpleNamespace(toolchain=toolchain, targets=("gfx906",))

@@ -119,6 +119,15 @@ def test_only_a_buffer_proves_that_layers_were_offloaded():
     assert [readers.weights_on(f"ROCm{n}", log) / 2**20 for n in (0, 1, 10)] == [0, 3, 4]
 
 
+@pytest.mark.parametrize("buffer", ["Meta()", "Meta(ROCm0,ROCm1)"])
+def test_a_tensor_split_has_weights_on_each_card(buffer):
+    log = f"""
+load_tensors:   CPU_Mapped model buffer size =     4.00 MiB
+load_tensors:       {buffer} model buffer size =   236.00 MiB
+"""
+    assert [readers.weights_on(f"ROCm{n}", log) / 2**20 for n in (0, 1)] == [236, 236]
+
+
 @given(st.integers(0, 700), st.sampled_from([None, 2]))
 def test_output_cut_short_gives_its_whole_rows(length, indent):
     text = json.dumps([ROW, ROW], indent=indent)[:length]
