@@ -21,9 +21,12 @@ from tests.support import buildkit_json
 
 PROGRAMS = {
     "ggml-rpc-server",
+    "llama",
+    "llama-batched-bench",
     "llama-bench",
     "llama-cli",
     "llama-completion",
+    "llama-fit-params",
     "llama-gguf-split",
     "llama-imatrix",
     "llama-mtmd-cli",
