@@ -110,7 +110,7 @@ def test_which_wheels_a_plan_has(llama_arguments, ready_home, tmp_path):
     assert names(system) == ["bindings-wheel", "programs-wheel"]
     assert planned(llama_arguments, ref="0.3.36").wheels[-1].key == default.wheels[-1].key
 
-    (tmp_path / "CMakeLists.txt").touch()
+    (tmp_path / "CMakeLists.txt").write_text("add_library(ggml-hip)\n")
     bare = planned(llama_arguments, source=str(tmp_path))
     assert names(bare) == ["programs-wheel", "runtime-wheel"]
     assert any("no matching bindings" in note for note in bare.notes)
