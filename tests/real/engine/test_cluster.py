@@ -91,7 +91,7 @@ def test_the_build_ends_here_if_the_scheduler_dies(ready_home, shared_home, tmp_
 def test_dask_prints_nothing_when_it_is_stopped_while_it_reconnects(tmp_path):
     script = """
 import os, signal, sys, time
-from buildkit.engine.cluster import connected
+from buildkit.engine.cluster.client import connected
 with connected(sys.argv[1]):
     os.kill(int(sys.argv[2]), signal.SIGKILL)
     time.sleep(1)
