@@ -13,6 +13,7 @@ from buildkit.validate.benchmark import STANDARD, Benchmark, Dimension, Lever, W
 
 from . import memory, tuning, user_model
 from .checks import models
+from .checks.dialect import Dialect
 from .checks.rig import Rig, opened
 from .checks.settings import ALL_LAYERS, RunSettings, split_arguments
 
@@ -90,7 +91,7 @@ class LlamaBench(Benchmark):
 
     def command(self, folder: Path, settings: RunSettings | None) -> list[str]:
         offload = ALL_LAYERS if self.subject.gpus else ()
-        flags = settings.flags() if settings else []
+        flags = Dialect(self.subject).flags(settings) if settings else []
         return [str(folder / "bin/llama-server"), "-m", str(self._model), *offload, *flags]
 
     @cached_property

@@ -32,7 +32,7 @@ def measure(rig: Rig, model: Path, settings: RunSettings, workload: Workload) ->
         {"messages": [{"role": "user", "content": question}], "max_tokens": tokens, "seed": 1}
         for question in _QUESTIONS
     ]
-    flags = [*pinned.flags(), "-c", str(_ROOM_FOR_A_QUESTION + tokens), "-np", "1"]
+    flags = [*rig.dialect.flags(pinned), "-c", str(_ROOM_FOR_A_QUESTION + tokens), "-np", "1"]
     run, replies = server.chat(rig, model, flags, requests)
     if len(replies) < len(requests):
         raise rig.error(f"{server.PROGRAM} did not answer. It {run.result.how_it_ended()}")

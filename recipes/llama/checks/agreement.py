@@ -103,7 +103,7 @@ def _divergence(rig: Rig, case: _Case) -> float:
     # A batch longer than the context would be taken as several sequences.
     settings = replace(case.settings, batch=min(case.settings.batch or _BATCH, case.context))
     reference = _reference(rig, case)
-    run, predictions = _predict(rig, case, [*ALL_LAYERS, *settings.flags(), "-v"])
+    run, predictions = _predict(rig, case, [*ALL_LAYERS, *rig.dialect.flags(settings), "-v"])
     try:
         divergence = logits.divergence(reference, predictions)
     except ValueError as error:
@@ -117,7 +117,7 @@ def _reference(rig: Rig, case: _Case) -> bytes:
     if key not in rig.references:
         # The CPU's flash attention sums in half precision, which would blur the reference.
         settings = RunSettings(min(_BATCH, case.context), flash_attention=False, devices=("none",))
-        flags = [*settings.flags(), "-ngl", "0", "--no-repack"]
+        flags = [*rig.dialect.flags(settings), "-ngl", "0", "--no-repack"]
         try:
             _, rig.references[key] = _predict(rig, case, flags)
         except RunError as error:
@@ -128,8 +128,8 @@ def _reference(rig: Rig, case: _Case) -> bytes:
 def _predict(rig: Rig, case: _Case, flags: list[str]) -> tuple[Run, bytes]:
     runner, saved = rig.subject.runner, rig.scratch / "logits"
     text = ["-f", runner.place(_text(case.context)), "-c", case.context, "--chunks", 1]
-    arguments = ["-m", rig.place(case.model), *text, "--no-warmup", "--kl-divergence-base", saved]
-    run = rig.run(PROGRAM, *map(str, arguments), *flags)
+    arguments = ["-m", rig.place(case.model), *text, "--kl-divergence-base", saved]
+    run = rig.run(PROGRAM, *map(str, arguments), *rig.dialect.no_warmup, *flags)
     return run, runner.take(saved)
 
 

@@ -38,7 +38,7 @@ def measure(
     Raises `RunError` if it crashes, hangs or leaves the model on the CPU, and `TooHotError`.
     """
     pinned = rig.pinned(settings)
-    flags = [*ALL_LAYERS, *pinned.flags(for_bench=True), *_flags(workload)]
+    flags = [*ALL_LAYERS, *rig.dialect.bench_flags(pinned, rig.names), *_flags(workload)]
     # To llama-bench a comma starts a second model, and there is no way to quote one.
     placed = _without_commas(rig, rig.place(model))
     run = rig.run("llama-bench", "-m", placed, *flags, "-o", "jsonl", "-v", timeout=timeout)

@@ -16,6 +16,7 @@ from buildkit.validate.model import RunError, Subject
 
 from .. import user_model
 from . import readers
+from .dialect import Dialect
 from .settings import RunSettings
 
 
@@ -48,6 +49,10 @@ class Rig:
     @cached_property
     def driver(self) -> str:
         return self.subject.runner.driver()
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        return Dialect(self.subject)
 
     def gpu(self, name: str) -> Gpu:
         return self.subject.gpus[self.names.index(name)]
@@ -96,9 +101,10 @@ def opened(subject: Subject) -> Iterator[Rig]:
     """Raises `RunError` unless the artifact finds exactly the subject's GPUs."""
     if not subject.gpus:
         raise RunError(f"No free {' or '.join(subject.manifest.targets)} GPU is here.", subject)
-    result = subject.run("llama-bench", "--list-devices", timeout=subject.settings.time_limit)
+    lister = Dialect(subject).device_lister
+    result = subject.run(lister, "--list-devices", timeout=subject.settings.time_limit)
     if not result.ok:
-        raise RunError(f"llama-bench {result.how_it_ended()}", subject)
+        raise RunError(f"{lister} {result.how_it_ended()}", subject)
     listed = readers.devices(result.stdout)
     devices = tuple(each for each in listed if each.name.startswith(subject.runner.backend))
     if len(devices) != len(subject.gpus):

@@ -33,7 +33,7 @@ def check(rig: Rig, model: Path) -> Check:
     if not rig.subject.has(PROGRAM):
         return skipped(NAME, f"This build has no {PROGRAM}.")
     settings = rig.pinned(RunSettings())
-    run, replies = chat(rig, model, [*settings.flags(), "-c", "1024"], [_REQUEST])
+    run, replies = chat(rig, model, [*rig.dialect.flags(settings), "-c", "1024"], [_REQUEST])
     if not replies:
         return failed(NAME, f"{PROGRAM} did not answer. It {run.result.how_it_ended()}")
     if not (answer := answer_in(replies[0])):

@@ -6,12 +6,13 @@ from buildkit.validate import static
 from buildkit.validate.model import Check, Subject, failed, failed_run, passed, skipped
 
 from . import models, readers
+from .dialect import NO_GPUS, Dialect
 
 
 def hip_backend(subject: Subject) -> Iterator[Check]:
     """When the HIP library does not load, ggml goes on without it and says nothing."""
     name = "hip-backend"
-    result = subject.run("llama-bench", "--list-devices")
+    result = subject.run(Dialect(subject).device_lister, "--list-devices")
     if not result.ok:
         yield failed_run(name, result)
     elif "loaded ROCm backend" in result.stderr:
@@ -27,8 +28,7 @@ def bench(subject: Subject) -> Iterator[Check]:
     name = "llama-bench"
     model = subject.runner.place(models.tiny())
     arguments = ("-p", "32", "-n", "8", "-r", "1", "-t", "1", "-ngl", "0", "-o", "json")
-    hidden = {"ROCR_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
-    result = subject.run("llama-bench", "-m", model, *arguments, env=hidden)
+    result = subject.run("llama-bench", "-m", model, *arguments, env=NO_GPUS)
     if result.ok and len(readers.bench_rows(result.stdout)) == 2:
         yield passed(name, "A generated model ran on the CPU. No GPU was used.")
     else:
