@@ -10,7 +10,7 @@ from buildkit.support import paths, progress
 from buildkit.toolchain import additions, capability, debian, managed, package_set, packages, system
 from buildkit.toolchain.apt import UnsolvableError
 from buildkit.toolchain.model import Library, Toolchain, version_numbers
-from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES, Package
+from buildkit.toolchain.package_set import AMD_PIP, DEBIAN_NAMES, NAMES
 
 _ELSEWHERE = (
     "Check the names after any --package. Otherwise give --toolchain the folder of a ROCm that "
@@ -158,15 +158,22 @@ def _named(toolchain: Toolchain, needs: _Needs) -> Toolchain:
         return _fitted(toolchain, needs)
     except additions.UnavailableError as error:
         others = ", ".join(name for name in NAMES if name != toolchain.name)
+        advice = f"Give --toolchain another ({others}), or the folder of such a ROCm."
+        if _unserved(toolchain, needs.targets):
+            advice = capability.advice(needs.targets, toolchain.name)
         raise ToolchainError(
             f"The {toolchain.name} toolchain cannot be used: {error.cause}.",
-            error.next_step
-            or f"Give --toolchain another ({others}), or the folder of such a ROCm.",
+            error.next_step or advice,
         ) from error
 
 
-def _rocblas_of(toolchain: Toolchain) -> list[Package]:
-    return [p for p in managed.contents(toolchain).compiler if p.name.startswith("librocblas")]
+def _unserved(toolchain: Toolchain, targets: Sequence[str]) -> list[str]:
+    """The targets that Debian's list says its rocBLAS lacks."""
+    if toolchain.name == AMD_PIP:
+        return []
+    rocblas = [p for p in managed.contents(toolchain).compiler if p.name.startswith("librocblas")]
+    stated = debian.stated_targets(rocblas)
+    return [target for target in targets if stated and base(target) not in stated]
 
 
 def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
@@ -176,9 +183,8 @@ def _fitted(toolchain: Toolchain, needs: _Needs) -> Toolchain:
         can_look = needs.libraries and toolchain.path.exists()
         prefix = packages.layout(AMD_PIP, toolchain.path).prefix if can_look else None
         fault = fault or needs.lacking_in(prefix)
-    elif stated := debian.stated_targets(_rocblas_of(toolchain)):
-        unserved = [target for target in needs.targets if base(target) not in stated]
-        fault = fault or (f"its rocBLAS has no code for {unserved[0]}" if unserved else None)
+    elif unserved := _unserved(toolchain, needs.targets):
+        fault = fault or f"its rocBLAS has no code for {unserved[0]}"
     if fault:
         raise additions.UnavailableError(fault, "")
     names = [*(library.package for library in needs.libraries), *needs.packages]

@@ -98,8 +98,12 @@ def test_debian_experimental_builds_for_gfx1151(shared_home, tmp_path):
 def test_a_target_that_rocblas_lacks_is_refused_with_a_toolchain_that_has_it(rocm):
     served = capability.served(rocm)
     target = next(name for name in ("gfx1151", "gfx950", "gfx1153") if name not in served)
-    with pytest.raises(ToolchainError, match=f"no Tensile files for {target}\\.\nUse --toolchain"):
+    # Debian's list tells before the install, and the files do in a home that never read that list.
+    refusal = f"rocBLAS has no (code|Tensile files) for {target}\\.\nUse --toolchain"
+    with pytest.raises(ToolchainError, match=refusal):
         prepare(choose("debian", [target]), [target])
+    with pytest.raises(ToolchainError, match=f"no Tensile files for {target}\\.\nUse --toolchain"):
+        prepare(choose("debian", ["gfx908"]), [target])
 
 
 def test_a_target_that_the_compiler_rejects_is_refused():

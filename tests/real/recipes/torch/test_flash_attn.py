@@ -191,7 +191,8 @@ def step_of(*arguments):
 
 def test_auto_takes_composable_kernel_only_for_its_cards_and_a_rocm_torch(tmp_path):
     python = torch_in_name_only(tmp_path / "env", "2.9.1+rocm6.4", hip="6.4.43484")
-    ck = step_of("--arch", "gfx942,gfx90a", "--python", python, "--toolchain", "debian")
+    newer = torch_in_name_only(tmp_path / "newer", "2.11.0+rocm7.2", hip="7.2.26015")
+    ck = step_of("--arch", "gfx942,gfx90a", "--python", newer, "--toolchain", "debian-experimental")
     assert ck["step"] == "TorchExtension"
     assert ck["variables"]["GPU_ARCHS"] == "gfx90a;gfx942"
     assert str(tmp_path) not in str(ck)
