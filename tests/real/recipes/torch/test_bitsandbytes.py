@@ -247,7 +247,7 @@ def test_a_tree_laid_out_as_0_49_multiplies_int8_without_hipblaslt(tmp_path):
 
     write_tree(tree, {"CMakeLists.txt": f"{cmake}find_package(hipsparse REQUIRED)\n"})
     plan = planning.make_plan(Request("bitsandbytes", ("gfx906",), source=str(tree)))
-    assert plan.toolchain.asked == ("libhipsparse-dev",)
+    assert plan.toolchain.addition.asked == ("libhipsparse-dev",)
 
 
 def test_a_source_that_is_something_else_is_refused(tmp_path):
