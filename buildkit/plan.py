@@ -15,6 +15,7 @@ from buildkit.sources.model import Source
 from buildkit.sources.patches import Patch
 from buildkit.store import entries
 from buildkit.support import code, files, process
+from buildkit.support.cores import Pool
 from buildkit.support.failures import failure
 from buildkit.support.progress import Advance
 from buildkit.toolchain.model import Toolchain
@@ -33,6 +34,9 @@ class Step(ABC):
 
     The code of a step from elsewhere enters the key by itself.
     """
+
+    cores: ClassVar[int | None] = None
+    """How many to set aside for it, while other steps run on the rest. With None, it has all."""
 
     @property
     def rough_seconds(self) -> float:
@@ -121,6 +125,8 @@ class Job:
     facts: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     allow_unused: bool = False
+    pool: Pool = field(default_factory=lambda: Pool(1))
+    """The run's cores, for a step that has none set aside and takes them as it goes."""
 
     def entry(self, need: Component) -> entries.Entry:
         entry = entries.get(need.key)

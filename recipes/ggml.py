@@ -10,7 +10,6 @@ from buildkit.plan import Component, Plan
 from buildkit.recipe import RUNTIME_OPTION, Context, Option
 from buildkit.request import is_on, merged
 from buildkit.steps.batched_cmake import BatchedBuild
-from buildkit.steps.batches import Rule
 from buildkit.steps.cmake import CMakeBuild
 from buildkit.toolchain.model import RCCL, ROCWMMA, Library
 from buildkit.validate import static
@@ -29,16 +28,17 @@ BACKENDS_IN_BIN = (("bin/libggml-base.so", "lib"), ("bin/libggml-*.so", "bin"))
 OPTIONS = {"cpu": CPU_OPTION, "runtime": RUNTIME_OPTION}
 CHECKS = (static.code_objects("bin/libggml-hip.so"), static.libraries)
 
-# Small files that compile as one read HIP's headers only once.
-_BATCHES = (
-    Rule("alone", r".*/ggml-cuda/(binbcast|conv2d|ggml-cuda|mmvf|mmvq|sumrows)\.cu", 0),
-    Rule("ops", r".*/ggml-cuda/[^/]+", 8),
-    Rule("attention", r".*/fattn-(mma|tile)-[^/]+", 4),
-    Rule("products", r".*/mm[fq]-instance-[^/]+", 6),
+_GPU = "ggml/src/ggml-cuda"
+_SLOW_HIP_FILES = (
+    (rf"{_GPU}/mmvq\.cu", 45),
+    (rf"{_GPU}/(binbcast|ggml-cuda|mmvf)\.cu", 15),
+    (rf"{_GPU}/template-instances/fattn-(mma|vec)-.*", 15),
+    (rf"{_GPU}/template-instances/(fattn-tile|mmq)-.*", 12),
+    (rf"{_GPU}/template-instances/.*", 4),
 )
-UNGUARDED_HEADERS = ("ggml/src/ggml-cuda/fattn-mma-f16.cuh", "ggml/src/ggml-cuda/fattn-tile.cuh")
 
 _DEFAULTS = {
+    "GGML_ALL_WARNINGS": "OFF",  # they are for ggml's authors, and take a tenth of the time
     "GGML_CCACHE": "OFF",  # buildkit sets up its own
     "GGML_OPENMP": "OFF",  # ggml's thread pool needs no further library
 }
@@ -73,11 +73,16 @@ class Split:
     host: CMakeBuild
 
     def batched(self) -> "Split":
-        """With the HIP back end's small files compiled together, except under `--plain`."""
+        """With the shortcuts that hold for any tree, except under `--plain`.
+
+        No HIP file is batched: with its headers precompiled, its cost is its own.
+        """
         if self.context.request.plain:
             return self
-        hip = BatchedBuild(**vars(self.hip), rules=_BATCHES, unguarded_headers=UNGUARDED_HEADERS)
-        return replace(self, hip=hip)
+        common = f"{_GPU}/common.cuh"
+        hip = BatchedBuild(**vars(self.hip), slow_files=_SLOW_HIP_FILES, common_header=common)
+        cpu, host = BatchedBuild(**vars(self.cpu)), BatchedBuild(**vars(self.host))
+        return Split(self.context, hip, cpu, host)
 
     def runtime(self, extra_libraries: Iterable[str] = ()) -> Component | None:
         bundled = self.context.options["runtime"] == "bundled"

@@ -24,7 +24,7 @@ class Terminal(Listener):
         """While a bar is drawn, the titles of the steps within it."""
 
     def note(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
+        print(f"{message}\n", end="", file=sys.stderr, flush=True)  # in one piece, from any thread
 
     def warn(self, message: str) -> None:
         self.note(f"warning: {message}")

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildkit import config
 from buildkit.artifact import manifest
-from buildkit.engine import execute
+from buildkit.engine import execute, side_by_side
 from buildkit.errors import BuildkitError
 from buildkit.plan import Component, Plan
 from buildkit.steps import cmake
 from buildkit.steps.wheel import has_stale_pins
 from buildkit.store import builds, entries
 from buildkit.support import home, progress
+from buildkit.support.cores import Pool
 
 if TYPE_CHECKING:
     from buildkit.store.remote import SharedStore
@@ -132,18 +133,15 @@ class Builder:
             from buildkit.toolchain.probe import probe
 
             probe(prepare(plan.toolchain, plan.targets), plan.targets)
-        done, whole = 0.0, sum(component.step.rough_seconds for component in components)
+        make = partial(self._make_one, plan, execute.pool_of(self._parallel_jobs))
         with progress.step(f"Building {plan.recipe} for {', '.join(plan.targets)}") as advance:
-            for component in components:
-                size = component.step.rough_seconds
-                self._make_one(component, plan, progress.part(advance, done, size, whole))
-                advance(done := done + size, whole)
+            side_by_side.make_all(components, make, advance)
 
-    def _make_one(self, component: Component, plan: Plan, advance: progress.Advance) -> None:
+    def _make_one(
+        self, plan: Plan, pool: Pool, component: Component, advance: progress.Advance
+    ) -> None:
         try:
-            execute.make(
-                component, self._parallel_jobs, allow_unused=_allows_unused(plan), advance=advance
-            )
+            execute.make(component, pool, allow_unused=_allows_unused(plan), advance=advance)
         except BuildkitError as error:
             self._failures[component.key] = error
             raise

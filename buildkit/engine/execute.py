@@ -11,7 +11,8 @@ from buildkit.plan import Component, Job, in_order
 from buildkit.steps.bundle import Bundle
 from buildkit.steps.tree import PatchedTree
 from buildkit.store import entries
-from buildkit.support import destinations, files, home, progress, seal
+from buildkit.support import destinations, files, home, progress, seal, stopping
+from buildkit.support.cores import Pool
 from buildkit.toolchain.model import Toolchain
 
 Fetch = Callable[[str], bool]
@@ -61,9 +62,13 @@ def stored(component: Component) -> entries.Entry:
     return entry
 
 
+def pool_of(parallel_jobs: int | None) -> Pool:
+    return Pool(max(1, parallel_jobs or config.load().jobs or jobs.affordable()))
+
+
 def make(
     component: Component,
-    parallel_jobs: int | None = None,
+    pool: Pool | None = None,
     *,
     allow_unused: bool = True,
     advance: progress.Advance | None = None,
@@ -72,7 +77,10 @@ def make(
 
     `advance` hears of its progress, if it is part of a larger build.
     """
-    with home.lock(component.key, component.name):
+    pool = pool or pool_of(None)
+    cores = pool.size if component.step.cores is None else component.step.cores
+    with home.lock(component.key, component.name), pool.taken(component.key, cores):
+        stopping.check()
         if entry := entries.whole(component.key):
             return entry
         name = f"{component.name}-{component.key}"
@@ -83,9 +91,8 @@ def make(
         log = home.folder("logs") / f"{name}.log"
         log.write_text("")
         with progress.step(f"Making {component.name}") as alone:
-            count = parallel_jobs or config.load().jobs or jobs.affordable()
-            job = Job(component, work, draft / "files", log, advance or alone, max(1, count))
-            job.allow_unused = allow_unused
+            job = Job(component, work, draft / "files", log, advance or alone, pool.size)
+            job.allow_unused, job.pool = allow_unused, pool
             _run(job)
             entry = entries.add(
                 draft,
@@ -121,6 +128,7 @@ def _work_folder(name: str) -> Path:
 def _run(job: Job) -> None:
     try:
         job.component.step.run(job)
+        stopping.check()  # it may have made do without a program that Ctrl-C ended
     except BaseException:
         seal.close(job.work)
         raise

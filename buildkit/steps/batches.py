@@ -12,6 +12,8 @@ from pathlib import Path
 _TARGET = re.compile(r"CMakeFiles/([^/]+)\.dir/")
 _PLAIN_NAME = re.compile(r"[\w./+-]+")
 _LANGUAGES = {".cpp": "CXX", ".cc": "CXX", ".cu": "HIP", ".hip": "HIP"}
+# A longer file's cost is mostly its own, so a batch would save little and make one long job.
+_MOST_BYTES = 100_000
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(define|undef|include)\b[ \t]*(\w*)", re.MULTILINE)
 
 
@@ -105,8 +107,13 @@ def _with_usual_flags(units: Sequence[Unit]) -> list[Unit]:
 
 
 def _can_share(source: Path) -> bool:
-    """Not if it sets a macro ahead of a header, which a neighbour may have read without it."""
-    if source.suffix not in _LANGUAGES or not source.is_file():
+    fits = source.suffix in _LANGUAGES and can_follow_headers(source)
+    return fits and source.stat().st_size <= _MOST_BYTES
+
+
+def can_follow_headers(source: Path) -> bool:
+    """Not if it sets a macro ahead of a header, which may by then have been read without it."""
+    if not source.is_file():
         return False
     includes = [kind == "include" for kind, _ in _directives(source)]
     return includes == sorted(includes, reverse=True)

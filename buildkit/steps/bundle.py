@@ -24,6 +24,8 @@ class Bundle(Step):
     parts: tuple[Component, ...]
     launcher: Component | None = None
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         for part in self.parts:
             entry = job.entry(part)

@@ -1,5 +1,7 @@
 """ccache, set up so that a compile is recognised from any work folder or home."""
 
+from pathlib import Path
+
 from buildkit import config
 from buildkit.support import home
 from buildkit.toolchain.model import Rocm, Toolchain
@@ -8,9 +10,11 @@ _LANGUAGES = ("C", "CXX", "HIP")
 
 
 def cmake_options(rocm: Rocm) -> dict[str, str]:
-    if not rocm.ccache:
-        return {}
-    return {f"CMAKE_{language}_COMPILER_LAUNCHER": str(rocm.ccache) for language in _LANGUAGES}
+    return launcher_options(rocm.ccache) if rocm.ccache else {}
+
+
+def launcher_options(launcher: Path) -> dict[str, str]:
+    return {f"CMAKE_{language}_COMPILER_LAUNCHER": str(launcher) for language in _LANGUAGES}
 
 
 def environment(toolchain: Toolchain) -> dict[str, str]:

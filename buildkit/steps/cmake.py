@@ -72,7 +72,7 @@ class CMakeBuild(Step):
         job.facts |= json.loads(configured.read_bytes())
         if not job.allow_unused:
             refuse_unused(job.facts)
-        self._compile(job, env, build)
+        self._compile(job, rocm, env, build)
         self._collect(job, build)
 
     def _adjust(self, project: Path) -> None:
@@ -102,7 +102,7 @@ class CMakeBuild(Step):
             options["CMAKE_HIP_ARCHITECTURES"] = ";".join(self.targets)
         for language in ("C", "CXX", "HIP"):
             options[f"CMAKE_{language}_FLAGS"] = f'"-ffile-prefix-map={job.work}=.."'
-        options = merged(options | self._own_options(job), self.options)
+        options = merged(options | self._own_options(job, rocm), self.options)
         files.remove(build)  # CMake reports unused options only the first time
         cmake: process.Command
         cmake = [process.own_program("cmake"), "-G", "Ninja", "-S", source, "-B", build]
@@ -116,19 +116,21 @@ class CMakeBuild(Step):
         unused = sorted(unused_options(result.stderr) & set(self.must_use))
         return {"unused": {name: _hint(name, build) for name in unused}} if unused else {}
 
-    def _own_options(self, job: Job) -> dict[str, str]:
+    def _own_options(self, job: Job, rocm: Rocm) -> dict[str, str]:
         """What a subclass needs of CMake."""
         return {}
 
-    def _compile(self, job: Job, env: dict[str, str], build: Path) -> None:
+    def _compile(self, job: Job, rocm: Rocm, env: dict[str, str], build: Path) -> None:
         def follow(line: str) -> None:
             if status := NINJA_STATUS.match(line):
                 job.advance(int(status[1]), int(status[2]))
 
+        command: process.Command
+        command = [process.own_program("ninja"), f"-j{job.parallel_jobs}", *self._goals(job, build)]
         # Ninja ends its own compilers, and must stay where Ctrl-Z reaches it.
-        job.run(self._ninja_command(job, build), cwd=build, env=env, on_line=follow, tied=False)
+        job.run(command, cwd=build, env=env, on_line=follow, tied=False)
 
-    def _ninja_command(self, job: Job, build: Path) -> list[str | Path]:
+    def _goals(self, job: Job, build: Path) -> list[str]:
         ninja = process.own_program("ninja")
         goals = list(self.goals)
         if self.optional_goals:
@@ -139,7 +141,7 @@ class CMakeBuild(Step):
                     goals.append(name)
                 else:
                     job.notes.append(f"{names[0]} is left out: this source does not build it.")
-        return [ninja, "-j", str(job.parallel_jobs), *goals]
+        return goals
 
     def _collect(self, job: Job, build: Path) -> None:
         destinations: dict[Path, str] = {}

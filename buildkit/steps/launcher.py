@@ -28,6 +28,8 @@ class Launcher(Step):
     sources: Mapping[str, bytes] = field(default_factory=_sources)
     variables_to_drop: tuple[str, ...] = environment.FOR_THE_COMPILER
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         rocm = prepare(self.toolchain, ())
         for name, source in self.sources.items():

@@ -13,6 +13,8 @@ class Written(Step):
 
     contents: Mapping[str, bytes]
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         for name, content in self.contents.items():
             with files.atomically(job.out / name) as draft:
@@ -26,6 +28,8 @@ class Renamed(Step):
     component: Component
     path: str
     names: tuple[str, ...]
+
+    cores = 1
 
     def run(self, job: Job) -> None:
         for name in self.names:

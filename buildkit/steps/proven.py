@@ -55,6 +55,8 @@ class ProvenPatches(Step):
     """They add files that the proofs' patches share."""
     new_files: Mapping[str, str] = field(default_factory=dict)
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         project, out = job.path(self.tree) / self.subfolder, job.out / self.subfolder
         holding = [proof for proof in self.proofs if proof.premise.holds_in(project)]

@@ -56,6 +56,8 @@ class ReleasedWheel(Step):
     python: str
     """Such as 3.12."""
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         from packaging import tags, utils
 

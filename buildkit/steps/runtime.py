@@ -31,6 +31,8 @@ class Runtime(Step):
     libraries: tuple[str, ...] = ROCM_LIBRARIES
     """These, and all that they need."""
 
+    cores = 1
+
     def check_ahead(self) -> None:
         if not self.toolchain.managed:
             self._libraries(prepare(self.toolchain, self.targets))

@@ -18,6 +18,8 @@ class PatchedTree(Step):
     subfolder: str = ""
     """Where the project lies in the tree. A patch may be written against either."""
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         job.out.rmdir()
         self.source.copy_to(job.out)
@@ -36,6 +38,8 @@ class Licences(Step):
 
     tree: Component
     name: str
+
+    cores = 1
 
     def run(self, job: Job) -> None:
         tree = job.entry(self.tree)

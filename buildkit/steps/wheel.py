@@ -50,6 +50,8 @@ class Wheel(Step):
     provided: tuple[str, ...] = ()
     """Patterns for libraries that required wheels bring. Those in `pins` need none."""
 
+    cores = 1
+
     def run(self, job: Job) -> None:
         from buildkit.wheels import archive
         from buildkit.wheels.metadata import Fields, edit_requirements

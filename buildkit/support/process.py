@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from buildkit.support import stopping
 from buildkit.support.text import without_colour
 
 Command = Sequence[str | Path]
@@ -73,6 +74,7 @@ def run(
     A program that `watch` stops counts as having run out of time.
     The children of a `tied` one end with it, even after `kill -9`. It cannot use the terminal.
     """
+    stopping.check()
     with ExitStack() as stack:
         sink = stack.enter_context(log.open("a", encoding="utf-8", buffering=1)) if log else None
         if sink:
@@ -179,12 +181,13 @@ class _Reader(threading.Thread):
 
 
 def _ends(child: subprocess.Popen[bytes], seconds: float, watch: Watch | None) -> bool:
-    deadline = time.monotonic() + seconds
+    deadline, watched = time.monotonic() + seconds, watch or stopping.signal.get()
     while (left := deadline - time.monotonic()) > 0:
         with suppress(subprocess.TimeoutExpired):
-            pause = min(left, _SECONDS_BETWEEN_WATCHES) if watch else left
+            pause = min(left, _SECONDS_BETWEEN_WATCHES) if watched else left
             child.wait(None if pause == math.inf else pause)
             return True
+        stopping.check()
         if watch and watch():
             break
     return False

@@ -34,11 +34,6 @@ def step(title: str) -> AbstractContextManager[Advance]:
     return _listener.step(title)
 
 
-def part(advance: Advance, start: float, size: float, whole: float) -> Advance:
-    """For a piece of the work that `advance` reports: `size` of the `whole`, from `start` on."""
-    return lambda done, total: advance(start + size * (done / total if total else 0), whole)
-
-
 def note(message: str) -> None:
     _listener.note(message)
 

@@ -15,6 +15,7 @@ from .tree import Tree
 
 OPTIONS = {
     "GGML_RPC": "ON",
+    "LLAMA_ALL_WARNINGS": "OFF",
     "LLAMA_BUILD_EXAMPLES": "OFF",
     "LLAMA_BUILD_TESTS": "ON",  # for test-backend-ops; only named goals are built
     "LLAMA_BUILD_UI": "OFF",  # the UI is a component of its own
@@ -62,8 +63,7 @@ def plan(context: Context) -> Plan:
         optional_goals=MORE_PROGRAMS,
         overlays=(web_ui.component(host.tree, host.subfolder),),
     )
-    hip, host = shortcuts.for_hip(context, hip), shortcuts.for_host(context, host)
-    builds = replace(builds, hip=hip, host=host)
+    builds = shortcuts.taken(replace(builds, hip=hip, host=host))
     wanted = {"libssl.so.3": https, "librccl.so": is_on(hip.options.get("GGML_HIP_RCCL", "OFF"))}
     runtime = builds.runtime(name for name in wanted if wanted[name])
     artifact = builds.artifact(runtime)

@@ -14,7 +14,6 @@ from buildkit.steps.proven import Premise, Proof, ProvenPatches
 from .. import ggml
 
 _GPU = "ggml/src/ggml-cuda"
-_INSTANCES = f"{_GPU}/template-instances"
 
 # Each family of kernels has its proof in the header of the patch with its label. All rest on what
 # common.cuh says of the cards, and on the definitions that CMake passes.
@@ -61,25 +60,6 @@ LIST_MAKERS = Premise(
     digest="a41c8a6791fa3c6a9c3ef6d717a4eb05b7907e5b0cf10379fb5f28627474287b",
 )
 
-_HIP_RULES = (
-    Rule("large", rf"{_GPU}/(binbcast|ggml-cuda|mmvf|mmvq)\.cu", 0),
-    # Where two files of a batch share the function that reports a missing kernel, its callers
-    # take one more register on gfx906.
-    Rule("stubs", rf"{_GPU}/(conv2d|conv3d|lightning-indexer|quantize)\.cu", 0),
-    Rule("ops", rf"{_GPU}/[^/]+", 8),
-    Rule("fattn-mma", rf"{_INSTANCES}/fattn-mma-.*", 8),
-    Rule("fattn-tile", rf"{_INSTANCES}/fattn-tile-.*", 5),
-    Rule("mmf", rf"{_INSTANCES}/mmf-.*", 2),
-    Rule("mmq", rf"{_INSTANCES}/mmq-.*", 7),
-)
-_SLOW_HIP_FILES = (
-    (rf"{_GPU}/mmvq\.cu", 45),
-    (rf"{_GPU}/(binbcast|mmvf)\.cu", 15),
-    (rf"{_INSTANCES}/fattn-(mma|vec)-.*", 15),
-    (rf"{_INSTANCES}/(fattn-tile|mmq)-.*", 8),
-    (rf"{_INSTANCES}/mmf-.*", 4),
-    (rf"{_GPU}/.*", 2),
-)
 _HOST_RULES = (
     Rule("large", r"common/arg\.cpp|src/unicode-data\.cpp", 0),
     Rule("clashing", r"common/(chat|jinja/value)\.cpp", 0),
@@ -92,28 +72,19 @@ _HOST_RULES = (
     Rule("all", r"tools/server/[^/]+", 3),
     Rule("all", r"tools/(cli|mtmd)/[^/]+", 3),
 )
+_SLOW_HOST_FILES = ((r"src/unicode-data\.cpp", 1), (r".*/Unity/.*", 20))
 
 
-def for_hip(context: Context, build: CMakeBuild) -> CMakeBuild:
+def taken(builds: ggml.Split) -> ggml.Split:
+    context, hip, host = builds.context, builds.hip, builds.host
     if context.request.plain:
-        return build
-    pruned = replace(build, overlays=(*build.overlays, *_pruning(context, build)))
-    return BatchedBuild(
-        **vars(pruned),
-        rules=_HIP_RULES,
-        slow_files=_SLOW_HIP_FILES,
-        unguarded_headers=ggml.UNGUARDED_HEADERS,
-    )
-
-
-def for_host(context: Context, build: CMakeBuild) -> CMakeBuild:
-    if context.request.plain:
-        return build
+        return builds
     proof = Proof(LIST_MAKERS, _patches(context, "cold-code"), "the lists of options and tests")
-    cold_code = Component("cold-code", ProvenPatches(build.tree, build.subfolder, (proof,)))
-    return BatchedBuild(
-        **vars(replace(build, overlays=(*build.overlays, cold_code))), rules=_HOST_RULES
-    )
+    cold_code = Component("cold-code", ProvenPatches(host.tree, host.subfolder, (proof,)))
+    hip = replace(hip, overlays=(*hip.overlays, *_pruning(context, hip)))
+    host = replace(host, overlays=(*host.overlays, cold_code))
+    batched_host = BatchedBuild(**vars(host), rules=_HOST_RULES, slow_files=_SLOW_HOST_FILES)
+    return replace(replace(builds, hip=hip).batched(), host=batched_host)
 
 
 def notes(context: Context) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from buildkit.errors import BuildError, BuildkitError, DownloadError
 from buildkit.plan import Component, Job, Step
+from buildkit.store import entries
 from buildkit.support import files, process
 from buildkit.support.failures import first_error
 
@@ -37,6 +38,8 @@ class WebUi(Step):
     archive_url: str
     """A built copy. Its SHA-256 is at the same address with `.sha256` added."""
 
+    cores = 1
+
     @property
     def rough_seconds(self) -> float:
         return 60
@@ -48,9 +51,11 @@ class WebUi(Step):
             return  # a version that has its UI ready-made in the tree
         top, app = places[0]
         dist = job.out / top / app / "dist"
+        sources = _digest(job.entry(self.tree), top, app)
         try:
-            files.copy_tree(_build(job, tree / top, app), dist)
-            job.facts["method"] = "built"
+            built = _built_before(sources) or _build(job, tree / top, app)
+            files.copy_tree(built, dist)
+            job.facts |= {"method": "built", "sources": sources, "dist": f"{top}/{app}/dist"}
         except BuildkitError as error:
             outcome = self._published_instead(job, dist)
             why = " ".join(str(error).split())
@@ -66,6 +71,19 @@ class WebUi(Step):
             job.facts |= {"method": "missing", "download": error.cause}
             return "The server has no web UI; its API works."
         return "The web UI is the latest published one, and may not match the server."
+
+
+def _digest(tree: entries.Entry, top: str, app: str) -> str:
+    inside = {name: file for name, file in tree.files.items() if Path(name).is_relative_to(top)}
+    return files.digest([app, inside])
+
+
+def _built_before(sources: str) -> Path | None:
+    """Most changes to a tree leave the UI's sources as they were, and npm takes minutes."""
+    for entry in filter(None, map(entries.get, entries.stored_keys())):
+        if entry.facts.get("sources") == sources and not entry.damage():
+            return entry.path / str(entry.facts["dist"])
+    return None
 
 
 def _build(job: Job, sources: Path, app: str) -> Path:

@@ -69,7 +69,7 @@ def _keys_read(component: Component) -> set[str]:
 
 def _make_here(component: Component, parallel_jobs: int | None) -> BuildkitError | None:
     try:
-        execute.make(component, parallel_jobs)
+        execute.make(component, execute.pool_of(parallel_jobs))
     except BuildkitError as error:
         return error
     return None

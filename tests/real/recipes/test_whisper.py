@@ -18,8 +18,8 @@ def examples(ready_home, monkeypatch):
     monkeypatch.setenv("BUILDKIT_RECIPES_FOLDER", str(CHECKOUT / "examples"))
 
 
-def components(arch):
-    plan = planning.make_plan(Request("whisper", arch=(arch,), toolchain="debian"))
+def components(arch, plain=False):
+    plan = planning.make_plan(Request("whisper", arch=(arch,), toolchain="debian", plain=plain))
     return {component.name: component for component in plan.components}
 
 
@@ -30,9 +30,10 @@ def test_a_second_card_needs_only_its_own_kernels_and_runtime():
 
 
 def test_the_first_releases_example_still_gives_the_same_plan(monkeypatch):
-    todays = components("gfx906")["whisper"].key
+    todays = components("gfx906", plain=True)["whisper"].key
     monkeypatch.setenv("BUILDKIT_RECIPES_FOLDER", str(released.FIRST / "recipes"))
-    assert components("gfx906")["whisper"].key == todays
+    assert components("gfx906", plain=True)["whisper"].key == todays
+    assert len(components("gfx906")["hip"].step.rules) == 4
 
 
 @pytest.mark.parametrize("name", ["hip", "host"])

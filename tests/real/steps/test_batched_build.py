@@ -1,7 +1,10 @@
 """Batches, with the real CMake, compiler and ccache."""
 
 import subprocess
+import time
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -11,12 +14,15 @@ from buildkit.errors import BuildError
 from buildkit.plan import Component
 from buildkit.sources.model import Upstream
 from buildkit.sources.resolve import resolve
+from buildkit.steps import cmake
 from buildkit.steps.batched_cmake import BatchedBuild
 from buildkit.steps.batches import Rule
 from buildkit.steps.tree import PatchedTree
-from buildkit.support import progress
+from buildkit.support import home, progress
+from buildkit.support.cores import Pool
 from buildkit.toolchain.choose import choose
-from ci.benchmark.measure import CompileLog
+from ci.benchmark import replay
+from ci.benchmark.traced import tracing
 from tests.support import TINY_PROJECT
 
 RULES = (Rule("ab", r"lib/[ab]\.cpp", 1), Rule("cd", r"lib/[cd]\.cpp", 1))
@@ -51,18 +57,21 @@ def heard(monkeypatch):
 
 
 @pytest.fixture
-def compiled(ready_home, tmp_path):
-    """Gives the names of the objects that ccache lacked, in the order that they were finished."""
-    log = CompileLog(tmp_path)
-    (ready_home / "ccache").mkdir()
-    (ready_home / "ccache/ccache.conf").write_text(f"prefix_command = {log.launcher}\n")
-    return lambda: [one.output.rpartition("/")[2] for one in log.compiles()]
+def trace(ready_home):
+    with tracing() as found:
+        yield found
 
 
-def build(folder, **fields):
+@pytest.fixture
+def compiled(trace):
+    """Gives the names of the objects that ccache lacked."""
+    return lambda: [one.name.rpartition("/")[2] for one in trace.compiles]
+
+
+def build(folder, options=None, **fields):
     tree = Component("source", PatchedTree(resolve(Upstream(), source=str(folder))))
-    step = BatchedBuild(tree, choose("debian", ("gfx908",)), {}, **fields)
-    return [execute.make(part, 1) for part in execute.missing([Component("built", step)])][-1]
+    step = BatchedBuild(tree, choose("debian", ("gfx908",)), options or {}, **fields)
+    return [execute.make(part, Pool(1)) for part in execute.missing([Component("built", step)])][-1]
 
 
 def build_sum(tmp_path, changes=None, **fields):
@@ -87,11 +96,13 @@ def test_hip_files_are_compiled_as_one(compiled):
     assert names == {"_Z5scalePff", "_Z5shiftPff"}
 
 
-def test_long_jobs_come_first_and_an_edit_compiles_only_its_batch(tmp_path, compiled, heard):
+def test_long_jobs_come_first_and_an_edit_compiles_only_its_batch(tmp_path, trace, compiled, heard):
     slow = ((r"lib/c\.cpp", 90), (r"lib/main\.cpp", 5))
     assert build_sum(tmp_path, slow_files=slow) == ({"sum-ab-0.cpp": 2, "sum-cd-0.cpp": 2}, 15)
-    assert compiled() == ["sum-cd-0.cpp.o", "main.cpp.o", "sum-ab-0.cpp.o"]
-    assert heard.shares[-4:] == pytest.approx([0.93, 0.98, 1, 1], abs=0.01)
+    urgencies = dict(zip(compiled(), (round(one.urgency) for one in trace.compiles), strict=True))
+    assert urgencies == {"sum-cd-0.cpp.o": 91, "main.cpp.o": 5, "sum-ab-0.cpp.o": 2}
+    steps = [after - before for before, after in pairwise([0, *heard.shares[-4:]])]
+    assert sorted(steps) == pytest.approx([0, 0.02, 0.05, 0.93], abs=0.01)
 
     assert build_sum(tmp_path, {"lib/d.cpp": "int d() { return 16; }"})[1] == 23
     assert compiled()[3:] == ["sum-cd-0.cpp.o"]
@@ -111,3 +122,27 @@ def test_a_real_error_is_reported_from_its_own_file_and_again_on_resuming(tmp_pa
         with pytest.raises(BuildError, match=r"lib/d\.cpp:1.*undeclared identifier 'eight'"):
             build_sum(tmp_path, {"lib/d.cpp": "int d() { return eight; }"})
     assert compiled().count("sum-cd-0.cpp.o") == 1
+
+
+@pytest.mark.parametrize("launcher", [{}, {"CMAKE_CXX_COMPILER_LAUNCHER": "env"}])
+def test_no_more_compilers_run_than_there_are_cores(tmp_path, trace, launcher):
+    assert build_sum(tmp_path, options=launcher)[1] == 15
+    if launcher:
+        assert "ninja -j 1 sum" in next(home.root().glob("logs/built-*")).read_text()
+    else:
+        assert len(trace.compiles) == 3
+        assert all(first.end <= second.start for first, second in pairwise(trace.compiles))
+
+
+def test_a_toolchain_without_ccache_keeps_to_the_pool_too(tmp_path, compiled, monkeypatch, rocm):
+    monkeypatch.setattr(cmake, "prepare", lambda *_: replace(rocm, ccache=None))
+    assert (build_sum(tmp_path)[1], len(compiled())) == (15, 3)
+
+
+def test_the_benchmark_finds_what_a_link_waits_for(tmp_path, trace):
+    start = time.monotonic()
+    build_sum(tmp_path)
+    tasks = trace.tasks(start, end := time.monotonic())
+    (link,) = (task for task in tasks if task.name == "built: lib/sum")
+    assert sum(name.endswith(".cpp.o") for name in link.after) == 3
+    assert 0 < replay.wall_seconds(tasks, 3) < replay.wall_seconds(tasks, 1) <= end - start

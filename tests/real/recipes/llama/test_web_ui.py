@@ -59,7 +59,7 @@ def any_node_will_do(monkeypatch):
 
 def make(tmp_path, url, script=WRITE_PAGE, needs=">=1"):
     app = tmp_path / "source/ui/chat"
-    app.mkdir(parents=True)
+    app.mkdir(parents=True, exist_ok=True)
     package = {"name": "chat", "engines": {"node": needs}}
     scripts = {"scripts": {"build": f'node --eval "{script}"'}}
     (app / "package.json").write_text(json.dumps(package | scripts))
@@ -73,7 +73,7 @@ def make(tmp_path, url, script=WRITE_PAGE, needs=">=1"):
 
 
 def built_with(entry):
-    assert (entry.facts, list(entry.notes)) == ({"method": "built"}, [])
+    assert (entry.facts["method"], list(entry.notes)) == ("built", [])
     return (entry.path / "ui/chat/dist/index.html").read_text()
 
 
@@ -85,6 +85,17 @@ def test_with_an_old_node_debians_is_fetched_and_not_kept(tmp_path, home, publis
 @needs_node
 def test_a_recent_node_of_the_hosts_is_used(tmp_path, home, published, no_debian, any_node_will_do):
     assert not built_with(make(tmp_path, published[1])).startswith(str(home))
+
+
+@needs_node
+def test_it_is_built_again_only_if_its_own_files_change(tmp_path, published, any_node_will_do):
+    script = WRITE_PAGE.replace("process.execPath", "String(Math.random())")
+    first = make(tmp_path, published[1], script)
+    (tmp_path / "source/server.cpp").write_text("int main;")
+    second = make(tmp_path, published[1], script)
+    assert (second.key != first.key, built_with(second)) == (True, built_with(first))
+    (tmp_path / "source/ui/style.css").write_text("p {}")
+    assert built_with(make(tmp_path, published[1], script)) != built_with(first)
 
 
 @needs_node
