@@ -12,11 +12,15 @@ from . import baseline, builds, kernels, report
 from .bench import Bench
 
 ROWS = {
-    "baseline": baseline.run,
+    "baseline": baseline.pinned,
+    "baseline-second": baseline.second_target,
+    "baseline-older": baseline.older,
+    "older": builds.older,
     "cold": builds.cold,
     "second-target": builds.second_target,
     "warm": builds.warm,
     "edit": builds.edit,
+    "header": builds.header,
     "host-option": builds.host_option,
     "unchanged": builds.unchanged,
     "kernels": kernels.first_target,
@@ -52,7 +56,7 @@ def main() -> int:
     except BuildkitError as error:
         print(error, error.log or "", file=sys.stderr)
         return error.exit_code
-    print(report.markdown(results))
+    print(report.markdown(results, bench.jobs))
     return 0 if all(goal.met for goal in report.goals(results)) else 1
 
 

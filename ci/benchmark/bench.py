@@ -9,8 +9,11 @@ from buildkit.errors import InputError
 from buildkit.support import files
 
 from .measure import Compile, Cost
+from .replay import Task
 
-_FORMAT = 1
+OLDER = "0.3.36"
+"""A release that the proofs were not read from."""
+_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Result:
     cost: Cost = field(default_factory=lambda: Cost(0, 0, 0, 0))
     compiles: Sequence[Compile] = ()
     facts: dict[str, Any] = field(default_factory=dict)
+    tasks: Sequence[Task] = ()
 
 
 @dataclass(frozen=True)
@@ -51,4 +55,5 @@ class Bench:
                 "Use the same, or another folder of results.",
             )
         compiles = [Compile(**one) for one in record["compiles"]]
-        return Result(Cost(**record["cost"]), compiles, record["facts"])
+        tasks = [Task(**one) for one in record["tasks"]]
+        return Result(Cost(**record["cost"]), compiles, record["facts"], tasks)

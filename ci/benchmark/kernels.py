@@ -1,4 +1,4 @@
-"""The rows that compare the default build's kernels with the plain build's."""
+"""The rows that compare the default build's kernels with the typed recipe's."""
 
 import re
 from collections import Counter, defaultdict
@@ -24,24 +24,23 @@ _FIGURES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch", 
 
 
 def first_target(bench: Bench) -> None:
-    """The kernels against those of `--plain`, whose HIP back end this builds."""
+    """The kernels against those of the typed recipe, which compiles them as `--plain` does."""
     bench.load("cold")
-    bench.save("kernels", _against_plain(bench.target, bench.scratch("kernels")))
+    bench.save("kernels", _against_plain(bench, bench.target, "baseline"))
 
 
 def second_target(bench: Bench) -> None:
     """The same for the other card."""
     bench.load("second-target")
-    folder = bench.scratch("second-kernels")
-    bench.save("second-kernels", _against_plain(bench.second_target, folder))
+    bench.save("second-kernels", _against_plain(bench, bench.second_target, "baseline-second"))
 
 
-def _against_plain(target: str, folder: Path) -> Result:
+def _against_plain(bench: Bench, target: str, typed: str) -> Result:
+    bench.load(typed)
+    plain, folder = (bench.folder / typed / "build" / _LIBRARY).resolve(), bench.scratch("sweep")
     plan = make_plan(Request("llama", arch=(target,), wheels=False))
     assert plan.toolchain
     artifact = _made(plan.artifact)
-    plain_plan = make_plan(Request("llama", arch=(target,), wheels=False, plain=True))
-    plain = _made(_part(plain_plan, "hip")) / _LIBRARY
     ggml = _made(_part(plan, "source")) / VENDORED / "ggml"
     rocm = prepare(plan.toolchain, plan.targets)
     program = sweep.build(rocm, ggml, artifact, folder)

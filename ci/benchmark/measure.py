@@ -39,6 +39,7 @@ class Cost:
 class Compile:
     output: str
     cpu_s: float
+    """For buildkit's, the time for which it held a core."""
     is_hip: bool
 
 

@@ -5,26 +5,44 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .bench import Result
+from . import replay
+from .bench import OLDER, Result
+from .replay import Task
 
 TITLES = {
     "baseline": "Typed recipe",
-    "baseline-shipped": "Typed recipe, only the programs that buildkit ships",
+    "baseline-header": "Typed recipe, the jobs that read ggml.h",
+    "baseline-second": "Typed recipe, the second target's HIP back end",
+    "baseline-older": f"Typed recipe, {OLDER}",
     "cold": "Cold",
     "second-target": "A second target",
+    "older": f"Cold, {OLDER}",
+    "upgrade": f"Upgrade from {OLDER}",
+    "header": "A declaration added to ggml.h",
     "warm": "Store emptied, ccache warm",
     "edit": "One source file edited",
     "host-option": "An option for host code",
     "unchanged": "Nothing changed",
     "help": "`--help`",
+    "web-ui": "The web UI, apart",
 }
+# A row, the typed recipe's that does the same work, and the most that their ratio may be.
+_CPU_GOALS = (
+    ("cold", "baseline", 0.40),
+    ("older", "baseline-older", 0.65),
+    ("upgrade", "baseline", 1),
+    ("header", "baseline-header", 0.25),
+    ("warm", "baseline", 0.03),
+)
+_WALL_GOALS = {16: 0.50, 32: 0.75}
+_SIMULATED_CORES = (8, 16, 32)
 KERNEL_ROWS = ("kernels", "second-kernels")
 # The first that matches an object's path counts.
 _GROUPS = {
     "HIP: attention, MMA": r"fattn-mma",
     "HIP: attention, tile and vector": r"fattn-(tile|vec)-",
-    "HIP: MMQ": r"mmq-(instance|\d)",
-    "HIP: MMF": r"mmf-(instance|\d)",
+    "HIP: MMQ": r"mmq-instance",
+    "HIP: MMF": r"mmf-instance",
     "HIP: the rest": r"\.cu\.o$",
     "ggml's host code": r"^ggml/",
     "libllama": r"^src/",
@@ -51,10 +69,15 @@ class Goal:
 
 def goals(results: Mapping[str, Result]) -> Iterator[Goal]:
     """Those for which there are results."""
-    for row, most in (("cold", 0.60), ("warm", 0.03)):
-        if row in results and "baseline" in results:
-            ratio = results[row].cost.cpu_s / results["baseline"].cost.cpu_s
+    for row, typed, most in _CPU_GOALS:
+        if row in results and typed in results:
+            ratio = results[row].cost.cpu_s / results[typed].cost.cpu_s
             yield Goal(f"{TITLES[row]}: at most {most:.2f}", f"{ratio:.3f}", ratio <= most)
+    for card, (theirs, ours) in _cold_tasks(results).items():
+        for cores, most in _WALL_GOALS.items():
+            ratio = replay.wall_seconds(ours, cores) / replay.wall_seconds(theirs, cores)
+            text = f"Cold wall time, {card}, simulated on {cores}: at most {most:.2f}"
+            yield Goal(text, f"{ratio:.3f}", ratio <= most)
     for row, kind, is_hip in (("second-target", "host", False), ("host-option", "HIP", True)):
         if row in results:
             count = sum(one.is_hip == is_hip for one in results[row].compiles)
@@ -67,8 +90,8 @@ def goals(results: Mapping[str, Result]) -> Iterator[Goal]:
             wall = results[row].cost.wall_s
             yield Goal(f"{TITLES[row]}: under {most} s", f"{wall:.2f} s", wall < most)
     if "cold" in results:
-        ours = [result for row, result in results.items() if not row.startswith("baseline")]
-        peak = max(result.cost.own_process_mb for result in ours)
+        runs = [result for row, result in results.items() if not row.startswith("baseline")]
+        peak = max(result.cost.own_process_mb for result in runs)
         yield Goal("buildkit's own process: under 200 MB", f"{peak:.0f} MB", peak < 200)
     for facts in _kernel_facts(results):
         missing, worse = len(facts["launched_but_missing"]), len(facts["worse"])
@@ -78,10 +101,11 @@ def goals(results: Mapping[str, Result]) -> Iterator[Goal]:
         yield Goal(f"{target}: no kernel is worse", str(worse), not worse)
 
 
-def markdown(results: Mapping[str, Result]) -> str:
+def markdown(results: Mapping[str, Result], jobs: int) -> str:
     verdicts = [(goal.text, goal.found, "yes" if goal.met else "NO") for goal in goals(results)]
     verdict_table = _table(("Goal", "Found", "Met"), verdicts)
-    tables = (_costs(results), verdict_table, _profile(results), _kernels(results))
+    tables = [_costs(results), _simulated(results, jobs), verdict_table]
+    tables += [_profile(results), _kernels(results)]
     return "\n\n".join(filter(None, tables))
 
 
@@ -98,6 +122,40 @@ def _costs(results: Mapping[str, Result]) -> str:
         if (result := results.get(row))
     ]
     return _table(("Case", "CPU s", "Wall s", "Largest process, MB", "Compiles"), rows)
+
+
+def _cold_tasks(results: Mapping[str, Result]) -> dict[str, list[Sequence[Task]]]:
+    """The typed recipe's and ours. For the second card, only the HIP files' times are its own."""
+    sides = [results[row].tasks for row in ("baseline", "cold") if row in results]
+    if len(sides) < 2 or not all(sides):
+        return {}
+    found = {"first card": sides}
+    if "baseline-second" in results and "second-target" in results:
+        found["second card"] = [
+            replay.retimed(tasks, {t.name: t.seconds for t in again if t.name.endswith(".cu.o")})
+            for tasks, again in zip(
+                sides,
+                (results["baseline-second"].tasks, results["second-target"].tasks),
+                strict=True,
+            )
+        ]
+    return found
+
+
+def _simulated(results: Mapping[str, Result], jobs: int) -> str:
+    """The first column of figures checks the simulation against the real run."""
+    counts = (jobs, *_SIMULATED_CORES)
+    rows = [
+        (
+            f"{TITLES[row]}, {card}",
+            f"{results[row].cost.wall_s:.0f}" if card == "first card" else "",
+            *(f"{replay.wall_seconds(tasks, cores):.0f}" for cores in counts),
+        )
+        for card, sides in _cold_tasks(results).items()
+        for row, tasks in zip(("baseline", "cold"), sides, strict=True)
+    ]
+    head = ("Wall s", f"Real, {jobs}", *(f"Simulated, {cores}" for cores in counts))
+    return _table(head, rows) if rows else ""
 
 
 def _profile(results: Mapping[str, Result]) -> str:

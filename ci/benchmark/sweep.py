@@ -15,6 +15,7 @@ def build(rocm: Rocm, ggml: Path, artifact: Path, folder: Path) -> Path:
     program, backend = folder / "sweep", elf.read(artifact / "bin/libggml-hip.so")
     assert backend
     files.copy_writable(artifact / "lib/libggml-base.so", folder / "libggml-base.so")
+    (folder / "libggml-base.so.0").symlink_to("libggml-base.so")  # the typed recipe's name for it
     clang: list[str | Path] = [rocm.clang.with_name("clang++")]
     clang += [f"--sysroot={rocm.sysroot}"] if rocm.sysroot else []
     headers = ["-D__HIP_PLATFORM_AMD__", f"-I{ggml}/include", f"-idirafter{rocm.prefix}/include"]

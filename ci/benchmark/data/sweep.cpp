@@ -133,7 +133,7 @@ int main(int, char **argv) {
     target = argv[2];
     void *library = dlopen(argv[1], RTLD_LAZY);  // lazy: most of HIP is missing here
     if (!library) GGML_ABORT("%s", dlerror());
-    ggml_backend_reg_t registry = ((ggml_backend_reg_t (*)()) dlsym(library, "ggml_backend_init"))();
+    ggml_backend_reg_t registry = ((ggml_backend_reg_t (*)()) dlsym(library, "ggml_backend_cuda_reg"))();
     backend = ggml_backend_dev_init(ggml_backend_reg_dev_get(registry, 0), nullptr);
     attention();
     products();

@@ -1,19 +1,26 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from buildkit.binaries.kernels import Kernel
 from buildkit.errors import InputError
-from ci.benchmark import kernels, report
+from ci.benchmark import kernels, replay, report
 from ci.benchmark.bench import Bench, Result
 from ci.benchmark.measure import Compile, Cost
+from ci.benchmark.replay import Task
 
 KERNEL = Kernel("_ZL9mul_mat_qILi8EEv", "gfx908", 64, 0, 40, 0, 0, 0, 0, 256, 64)
 HOST, HIP = Compile("src/a.cpp.o", 2, False), Compile("ggml/a.cu.o", 3, True)
 
 
+def markdown(results):
+    return report.markdown(results, jobs=2)
+
+
 def result(cpu=1, wall=0.1, own=50, compiles=()):
-    return Result(Cost(cpu, wall, 900, own), list(compiles))
+    return Result(Cost(cpu, wall, 900, own), list(compiles), tasks=[])
 
 
 @pytest.mark.parametrize("figure", ["vgprs", "sgprs", "vgpr_spills", "scratch", "shared_memory"])
@@ -31,7 +38,9 @@ def test_a_missing_kernel_is_a_fault_if_it_was_launched():
 @pytest.mark.parametrize(
     ("row", "good", "bad"),
     [
-        ("cold", result(cpu=60), result(cpu=61)),
+        ("cold", result(cpu=40), result(cpu=41)),
+        ("older", result(cpu=130), result(cpu=131)),
+        ("header", result(cpu=20), result(cpu=21)),
         ("cold", result(own=199), result(own=200)),
         ("warm", result(cpu=3), result(cpu=3.1)),
         ("second-target", result(compiles=[HIP]), result(compiles=[HIP, HOST])),
@@ -43,8 +52,9 @@ def test_a_missing_kernel_is_a_fault_if_it_was_launched():
 )
 def test_each_goal_can_be_met_and_missed(row, good, bad):
     baseline = {"baseline": result(cpu=100, own=500)}
-    assert "| NO |" not in report.markdown(baseline | {row: good})
-    assert "| NO |" in report.markdown(baseline | {row: bad})
+    baseline |= {"baseline-older": result(cpu=200), "baseline-header": result(cpu=80)}
+    assert "| NO |" not in markdown(baseline | {row: good})
+    assert "| NO |" in markdown(baseline | {row: bad})
 
 
 @pytest.mark.parametrize("row", report.KERNEL_ROWS)
@@ -54,10 +64,10 @@ def test_each_goal_can_be_met_and_missed(row, good, bad):
 def test_each_fault_of_either_target_misses_a_goal(row, fault):
     facts = kernels.compare([KERNEL], [KERNEL], [KERNEL.name])
     facts |= {"target": "gfx906", "launches": 7, "same_launches": True}
-    good = report.markdown({row: Result(facts=facts)})
+    good = markdown({row: Result(facts=facts)})
     assert "| NO |" not in good
     assert "| Launches in the sweep | 7 |" in good
-    assert report.markdown({row: Result(facts=facts | fault)}).count("| NO |") == 1
+    assert markdown({row: Result(facts=facts | fault)}).count("| NO |") == 1
 
 
 def test_results_are_compared_only_with_their_like(tmp_path):
@@ -68,3 +78,32 @@ def test_results_are_compared_only_with_their_like(tmp_path):
         replace(bench, jobs=8).load("cold")
     with pytest.raises(InputError, match="no result for baseline"):
         bench.load("baseline")
+
+
+@pytest.mark.parametrize(("cores", "seconds"), [(1, 23), (2, 13), (32, 13)])
+def test_a_replay_starts_the_most_urgent_and_keeps_to_the_dependencies(cores, seconds):
+    compiles = [Task(name, 5, ["configure"]) for name in "ab"]
+    compiles.append(Task("long", 10, ["configure"], urgency=1))
+    tasks = [Task("configure", 1), *compiles, Task("link", 2, ["a", "b", "long"])]
+    assert replay.wall_seconds(tasks, cores) == seconds
+
+
+@given(st.lists(st.integers(1, 50), min_size=1), st.integers(1, 8))
+def test_a_replay_lies_within_the_bounds_of_any_busy_schedule(lengths, cores):
+    found = replay.wall_seconds([Task(str(n), length) for n, length in enumerate(lengths)], cores)
+    assert max(*lengths, sum(lengths) / cores) <= found <= sum(lengths) / cores + max(lengths)
+
+
+def test_a_replay_refuses_tasks_that_cannot_end():
+    with pytest.raises(ValueError, match="link waits"):
+        replay.wall_seconds([Task("a", 1), Task("link", 1, ["a", "gone"])], 2)
+
+
+def test_one_long_file_misses_the_wall_goal_of_its_own_card_alone():
+    def side(seconds):
+        return Result(Cost(seconds, 1, 1, 1), tasks=[Task("a.cu.o", seconds)])
+
+    results = {"baseline": side(100), "cold": side(40)}
+    results |= {"baseline-second": side(50), "second-target": side(30)}
+    (missed,) = (goal for goal in report.goals(results) if not goal.met)
+    assert ("second card, simulated on 16" in missed.text, missed.found) == (True, "0.600")
