@@ -22,7 +22,7 @@ def make_wheel(folder, name, version, *, requires=(), content=b"", tag="py3-none
     fields = [f"Name: {name}", f"Version: {version}", "Requires-Python: >=3.8,<4"]
     fields += [f"Requires-Dist: {each}" for each in requires]
     members = {
-        f"{module}/__init__.py": f"VERSION = {version!r}\n".encode(),
+        f"{module}/__init__.py": f"VERSION = __version__ = {version!r}\n".encode(),
         f"{module}/content": content,
         f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *fields, ""]).encode(),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n".encode(),

@@ -129,13 +129,17 @@ def test_without_a_gpu_it_tunes_for_the_cpu_and_says_so(llama_build, home):
 
 
 class Card(LocalStandIn):
-    """It runs short tests, and reads a prompt token by token for a build in the folder `slow`."""
+    """It runs short tests, whose speeds go by rule: a busy machine must not decide a test."""
 
     def run(self, command, **options):
-        if "jsonl" in command:
-            command = [{"512": "64", "128": "1", "5": "2"}.get(word, word) for word in command]
-            command += ["-ub", "1"] if Path(command[0]).parts[-3] == "slow" else []
-        return super().run(command, **options)
+        if "jsonl" not in command:
+            return super().run(command, **options)
+        command = [{"512": "64", "128": "1", "5": "2"}.get(word, word) for word in command]
+        result = super().run(command, **options)
+        rate = 50 if Path(command[0]).parts[-3] == "slow" else 100
+        timing = {"avg_ts": rate, "stddev_ts": 0, "samples_ts": [rate, rate]}
+        rows = [json.dumps(json.loads(line) | timing) for line in result.stdout.splitlines()]
+        return replace(result, stdout="\n".join(rows))
 
 
 @pytest.fixture

@@ -65,16 +65,13 @@ def test_install_replaces_a_cuda_torch_and_constraints_keep_it_away(environment,
 
 
 def test_an_mi50_gets_a_triton_that_doctor_and_pip_then_leave_alone(environment, tmp_path):
-    def triton(folder, project, version):
-        with zipfile.ZipFile(make_wheel(folder, project, version), "a") as archive:
-            archive.writestr("triton/__init__.py", f"__version__ = {version!r}\n")
-
     rocm = tmp_path / "rocm"
     torch_wheel(rocm, "2.9.1+rocm6.3", "6.3.4", requires=["pytorch-triton-rocm==3.5.1"])
     make_wheel(rocm, "torchvision", "0.24.1+rocm6.3")
     make_wheel(rocm, "torchaudio", "2.9.1+rocm6.3")
-    triton(rocm, "pytorch-triton-rocm", "3.5.1")
-    triton(tmp_path / "usual", "triton", "3.9.0")
+    with zipfile.ZipFile(make_wheel(rocm, "pytorch-triton-rocm", "3.5.1"), "a") as archive:
+        archive.writestr("triton/__init__.py", "__version__ = '3.5.1'\n")
+    make_wheel(tmp_path / "usual", "triton", "3.9.0")
     how = ["--arch", "mi50", "--python", environment]
     said = buildkit("stack", "torch", *how, "--install", "--index-url", as_index(rocm)).stderr
     assert "uninstall" not in said
