@@ -35,8 +35,10 @@ class Step(ABC):
     The code of a step from elsewhere enters the key by itself.
     """
 
-    cores: ClassVar[int | None] = None
-    """How many to set aside for it, while other steps run on the rest. With None, it has all."""
+    @property
+    def cores(self) -> int | None:
+        """How many to set aside for it, while others run on the rest. With None, it has all."""
+        return None
 
     @property
     def rough_seconds(self) -> float:

@@ -43,6 +43,11 @@ class Pep517Build(Step):
     """For this wheel alone, so that a tree which is also compiled keeps its key."""
     leave_out: tuple[str, ...] = ()
     """Folders of the tree that the back end has no need of."""
+    compiles: bool = field(default=True, compare=False, kw_only=True)
+
+    @property
+    def cores(self) -> int | None:
+        return None if self.compiles else 1
 
     def run(self, job: Job) -> None:
         source = job.work / "src"

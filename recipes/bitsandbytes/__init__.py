@@ -44,7 +44,7 @@ def plan(context: Context) -> Plan:
     names = tuple(sorted({checks.library_path(hip), checks.library_path(rocm)}))
     named = Component("named-library", Renamed(compiled, _LIBRARY, names))
     python_side = Pep517Build(
-        tree, ("scikit-build-core>=0.11,<2",), (Overlay(_ours("pyproject.toml")),)
+        tree, ("scikit-build-core>=0.11,<2",), (Overlay(_ours("pyproject.toml")),), compiles=False
     )
     licences = context.licences(tree)
     wheel = Wheel(

@@ -54,5 +54,6 @@ def _python_files(context: Context) -> Component:
         config_settings={"wheel.cmake": "false"},
         patches=patches.builtin("llama", context.source.version, (), label="bindings"),
         leave_out=("vendor",),
+        compiles=False,
     )
     return Component("bindings", step)

@@ -33,6 +33,11 @@ def test_plain_takes_no_shortcut(ready_home):
     assert parts().keys() - plain.keys() == {"pruning", "cold-code"}
 
 
+def test_no_component_keeps_the_compiles_waiting_by_asking_for_every_core(ready_home):
+    plan = make_plan(Request("llama", arch=("gfx908",), toolchain="debian"))
+    assert [part.name for part in plan.components if part.step.cores is None] == []
+
+
 @pytest.mark.parametrize(
     ("choices", "pruned"),
     [
