@@ -159,19 +159,17 @@ def _simulated(results: Mapping[str, Result], jobs: int) -> str:
 
 
 def _profile(results: Mapping[str, Result]) -> str:
+    """Our compiles are timed by how long they hold a core, so they may exceed the CPU time."""
     columns = {row: _shares(results[row]) for row in ("baseline", "cold") if row in results}
-    rows = [
-        (group, *(f"{shares[group]:.0f}" for shares in columns.values()))
-        for group in (*_GROUPS, "Not compiling")
-    ]
-    return _table(("CPU s", *(TITLES[row] for row in columns)), rows) if columns else ""
+    rows = [(name, *(f"{shares[name]:.0f}" for shares in columns.values())) for name in _GROUPS]
+    return _table(("Compiling, s", *(TITLES[row] for row in columns)), rows) if columns else ""
 
 
 def _shares(result: Result) -> Mapping[str, float]:
     shares = dict.fromkeys(_GROUPS, 0.0)
     for one in result.compiles:
         shares[next(name for name in _GROUPS if re.search(_GROUPS[name], one.output))] += one.cpu_s
-    return shares | {"Not compiling": result.cost.cpu_s - sum(shares.values())}
+    return shares
 
 
 def _kernel_facts(results: Mapping[str, Result]) -> list[dict[str, Any]]:
