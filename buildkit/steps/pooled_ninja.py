@@ -30,7 +30,7 @@ class PooledNinja:
         self._build = job.work / "build"
         self._failed: set[str] = set()
         self._done = 0.0
-        self._total = sum(map(self._seconds, self._ask("-n")))
+        self._total = sum(map(self._seconds, self._dry_run()))
 
     def run(self, env: Mapping[str, str], ccache: Path | None) -> set[str]:
         """Returns those of `may_fail` that did."""
@@ -57,6 +57,11 @@ class PooledNinja:
                 watch=self._is_hopeless,  # or Ninja would first finish all that wait at the gate
             )
 
+    def _dry_run(self) -> list[str]:
+        # Given build.ninja itself, Ninja stops at "Re-running CMake" if the project watches a glob.
+        (self._build / "dry-run.ninja").write_text("include build.ninja\n")
+        return self._ask("-n", "-f", "dry-run.ninja")
+
     def _ask(self, *options: str) -> list[str]:
         command: process.Command = [process.own_program("ninja"), *options, *self._goals]
         return process.run(command, cwd=self._build).stdout.splitlines()
@@ -73,7 +78,8 @@ class PooledNinja:
             self._job.advance(self._done, max(self._done, self._total))
 
     def _seconds(self, line: str) -> float:
-        if not (status := NINJA_STATUS.match(line)):
+        status = NINJA_STATUS.match(line)
+        if not status or status[1] == "0":  # "[0/2] Re-checking globbed directories" ends no job
             return 0
         ticket = self._tickets.get(status[3].partition(" object ")[2])
         return ticket.seconds if ticket else _SECONDS_TO_LINK

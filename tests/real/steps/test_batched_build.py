@@ -108,6 +108,13 @@ def test_long_jobs_come_first_and_an_edit_compiles_only_its_batch(tmp_path, trac
     assert compiled()[3:] == ["sum-cd-0.cpp.o"]
 
 
+def test_progress_is_known_in_a_project_that_watches_its_folders(tmp_path, ready_home, heard):
+    globbed = "file(GLOB all CONFIGURE_DEPENDS *.cpp)\nadd_executable(sum ${all})"
+    assert build_sum(tmp_path, {"lib/CMakeLists.txt": globbed})[1] == 15
+    *compiles, linked = heard.shares[-4:]
+    assert compiles[0] < compiles[1] < compiles[2] < linked == pytest.approx(1)
+
+
 def test_a_batch_that_does_not_compile_falls_back(tmp_path, ready_home, heard):
     clashing = {
         f"lib/{name}.cpp": f"static int own = {value};\nint {name}() {{ return own; }}"
