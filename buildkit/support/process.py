@@ -1,5 +1,6 @@
 """The one place that starts programs: logged, never through a shell, and never left running."""
 
+import fcntl
 import math
 import os
 import re
@@ -27,6 +28,7 @@ NOT_STARTED = 127
 _LOGIN_IN_URL = re.compile(r"://[^/\s]+@")
 _SECONDS_BETWEEN_WATCHES = 0.5
 _KEPT_LINES = 200_000
+_PIPE_BYTES = 2**20  # the most that Linux gives an ordinary user
 _PR_SET_PDEATHSIG = 1
 
 
@@ -160,6 +162,10 @@ class _Reader(threading.Thread):
     ) -> None:
         super().__init__(daemon=True)
         assert pipe
+        # llama.cpp's programs end without the lines that a full pipe has held back, so there must
+        # be room for them while a slow disk keeps this thread at the log.
+        with suppress(PermissionError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self._pipe, self._sink, self._on_line = pipe, sink, on_line
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self.start()

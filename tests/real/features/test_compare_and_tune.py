@@ -170,6 +170,7 @@ def test_a_gain_is_checked_confirmed_and_recorded(llama_build, slow_build, card,
     target = Target(naming.build(slow_build), card, model, Profile())
     tuned = tune(target, workload, 3600, Rebuilds(["mmq"]))
     server = f"{llama_build['path']}/bin/llama-server"
+    assert tuned.winner, [trial.detail for trial in tuned.findings.trials]
     flags = tuned.winner.flags
     assert tuned.command == [server, "-m", model, "-ngl", "999", *flags]
     assert tuned.for_profile == 'defines.GGML_CUDA_FORCE_MMQ = "ON"'
