@@ -1,5 +1,6 @@
 """Telling a project's CMake to compile batches, and in which order, without editing its files."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -60,6 +61,14 @@ def write(
             f"set_property(TARGET {target} PROPERTY SOURCES {ordered} ${{buildkit_sources}})",
         ]
     _update(build.parent / _NAME, "\n".join(lines) + "\n")
+
+
+def relocate_unity_files(units: Iterable[Unit], work: Path) -> None:
+    """CMake's own batches name the work folder, so ccache would never know one again."""
+    for source in (unit.source for unit in units):
+        if source.is_relative_to(work / "build") and source.parent.name == "Unity":
+            relative = os.path.relpath(work, source.parent)
+            _update(source, source.read_text().replace(f'"{work}/', f'"{relative}/'))
 
 
 def _source(batch: Batch, build: Path) -> Path:

@@ -28,6 +28,7 @@ class BatchedBuild(CMakeBuild):
     common_header: str = ""
     """The path of one that many sources begin with. It is precompiled for those."""
 
+    revision = 2
     cores = 0  # each compile takes its own
 
     def _own_options(self, job: Job, rocm: Rocm) -> dict[str, str]:
@@ -53,6 +54,7 @@ class BatchedBuild(CMakeBuild):
             seconds |= arrangement.write_batches(chosen, build, seconds)
             arrangement.write(units, chosen, build, project, seconds)
             job.run([process.own_program("ninja"), "build.ninja"], cwd=build, env=env)
+            arrangement.relocate_unity_files(units, job.work)
             tickets = self._tickets(job, build, seconds)
             ninja = PooledNinja(job, goals, tickets, {batch.name for batch in chosen})
             if not (failed := ninja.run(env, rocm.ccache)):

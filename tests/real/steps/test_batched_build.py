@@ -108,6 +108,17 @@ def test_long_jobs_come_first_and_an_edit_compiles_only_its_batch(tmp_path, trac
     assert compiled()[3:] == ["sum-cd-0.cpp.o"]
 
 
+def test_an_edit_leaves_the_projects_own_batches_cached(tmp_path, compiled):
+    united = """
+        add_executable(sum main.cpp a.cpp b.cpp c.cpp d.cpp)
+        set_target_properties(sum PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 2)
+    """
+    changes = {"lib/CMakeLists.txt": united, "lib/b.cpp": "int b() { return 2; }"}
+    assert build_sum(tmp_path, changes) == ({}, 15)
+    assert build_sum(tmp_path, changes | {"lib/d.cpp": "int d() { return 16; }"})[1] == 23
+    assert compiled()[3:] == ["unity_2_cxx.cxx.o"]
+
+
 def test_progress_is_known_in_a_project_that_watches_its_folders(tmp_path, ready_home, heard):
     globbed = "file(GLOB all CONFIGURE_DEPENDS *.cpp)\nadd_executable(sum ${all})"
     assert build_sum(tmp_path, {"lib/CMakeLists.txt": globbed})[1] == 15
