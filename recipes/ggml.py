@@ -31,9 +31,9 @@ CHECKS = (static.code_objects("bin/libggml-hip.so"), static.libraries)
 _GPU = "ggml/src/ggml-cuda"
 _SLOW_HIP_FILES = (
     (rf"{_GPU}/mmvq\.cu", 45),
-    (rf"{_GPU}/(binbcast|ggml-cuda|mmvf)\.cu", 15),
+    (rf"{_GPU}/(binbcast|getrows|ggml-cuda|mmvf)\.cu", 15),
     (rf"{_GPU}/template-instances/fattn-(mma|vec)-.*", 15),
-    (rf"{_GPU}/template-instances/(fattn-tile|mmq)-.*", 12),
+    (rf"{_GPU}/template-instances/(fattn-tile-|mmq-|mmf-.*_16).*", 12),
     (rf"{_GPU}/template-instances/.*", 4),
 )
 

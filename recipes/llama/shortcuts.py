@@ -72,7 +72,11 @@ _HOST_RULES = (
     Rule("all", r"tools/server/[^/]+", 3),
     Rule("all", r"tools/(cli|mtmd)/[^/]+", 3),
 )
-_SLOW_HOST_FILES = ((r"src/unicode-data\.cpp", 1), (r".*/Unity/.*", 20))
+# Those whose size says little, since most of their code is in a header or still to be generated.
+_SLOW_HOST_FILES = (
+    (r"common/json\.cpp|tools/mtmd/mtmd-helper\.cpp|.*/ui\.cpp", 20),
+    (r".*/Unity/.*", 8),
+)
 
 
 def taken(builds: ggml.Split) -> ggml.Split:
