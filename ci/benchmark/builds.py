@@ -85,9 +85,11 @@ def unchanged(bench: Bench) -> None:
     bench.load("cold")
     build = ["llama", "--arch", bench.target, "--no-emulate"]
     for row, words in (("unchanged", build), ("help", ["--help"])):
-        log = bench.scratch(row) / "log.txt"
+        folder = bench.scratch(row)
+        # An installed buildkit has its bytecode. A checkout gets it in the first run.
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
         command: process.Command = [process.own_program("buildkit"), *words]
-        runs = [cost(command, os.environ, log) for _ in range(_QUICK_RUNS)]
+        runs = [cost(command, env, folder / "log.txt") for _ in range(_QUICK_RUNS)]
         median = statistics.median_low(run.wall_s for run in runs)
         bench.save(row, Result(next(run for run in runs if run.wall_s == median)))
 

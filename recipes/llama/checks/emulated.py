@@ -6,11 +6,13 @@ from buildkit.validate import static
 from buildkit.validate.emulation import Emulation
 from buildkit.validate.model import Check, RunError, Subject, failed, skipped
 
-from . import agreement, backend_ops, climb, models, server
 from .rig import opened
 
 
 def checks(subject: Subject, emulation: Emulation) -> Iterator[Check]:
+    # These load NumPy, which a build with nothing to do should not wait for.
+    from . import agreement, backend_ops, climb, models, server
+
     if static.lacks_runtime(subject):
         yield skipped(climb.DEVICES, "Built with --runtime system, and no ROCm here fits it.")
         return
