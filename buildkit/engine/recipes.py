@@ -2,10 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -78,7 +78,13 @@ def _normal(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
-def _installed() -> dict[str, "EntryPoint"]:
+def _installed() -> Mapping[str, "EntryPoint"]:
+    return _entry_points(tuple(sys.path))
+
+
+@cache
+def _entry_points(_search_path: tuple[str, ...]) -> Mapping[str, "EntryPoint"]:
+    """Finding them reads the files of every installed package."""
     from importlib.metadata import entry_points
 
     return {_normal(point.name): point for point in entry_points(group=ENTRY_POINT_GROUP)}

@@ -1,8 +1,9 @@
 """Patches: ours, chosen by version and target, and the user's."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -119,7 +120,8 @@ def _split(content: bytes) -> tuple[str, str]:
     return text.decode(words.encode(errors="surrogateescape")), diff.rstrip("\n\0") + "\n"
 
 
-def _header(name: str, content: bytes) -> dict[str, str]:
+@cache  # a plan asks the same shelf many times
+def _header(name: str, content: bytes) -> Mapping[str, str]:
     """`Field: value` lines. An indented line goes on with the field above it."""
     import difflib
 
