@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildkit.plan import Job
+from buildkit.plan import Component, Job
 from buildkit.steps import arrangement, batches, ccache, gate, precompiled, stages
 from buildkit.steps.batches import Rule, Unit
 from buildkit.steps.cmake import CMakeBuild
@@ -29,7 +29,11 @@ class BatchedBuild(CMakeBuild):
     """The path of one that many sources begin with. It is precompiled for those."""
 
     revision = 2
-    cores = 0  # each compile takes its own
+    cores = 0  # the set-up and each compile take their own
+
+    def _set_up(self, job: Job, rocm: Rocm, env: dict[str, str], build: Path) -> None:
+        with job.pool.taken(set_up_name(job.component)):
+            super()._set_up(job, rocm, env, build)
 
     def _own_options(self, job: Job, rocm: Rocm) -> dict[str, str]:
         files.remove(job.work / "units.json")
@@ -51,12 +55,13 @@ class BatchedBuild(CMakeBuild):
         goals = self._goals(job, build)
         while True:
             chosen = [batch for batch in chosen if not (given_up / batch.name).exists()]
-            seconds |= arrangement.write_batches(chosen, build, seconds)
-            arrangement.write(units, chosen, build, project, seconds)
-            job.run([process.own_program("ninja"), "build.ninja"], cwd=build, env=env)
-            arrangement.relocate_unity_files(units, job.work)
-            tickets = self._tickets(job, build, seconds)
-            ninja = PooledNinja(job, goals, tickets, {batch.name for batch in chosen})
+            with job.pool.taken(set_up_name(job.component)):
+                seconds |= arrangement.write_batches(chosen, build, seconds)
+                arrangement.write(units, chosen, build, project, seconds)
+                job.run([process.own_program("ninja"), "build.ninja"], cwd=build, env=env)
+                arrangement.relocate_unity_files(units, job.work)
+                tickets = self._tickets(job, build, seconds)
+                ninja = PooledNinja(job, goals, tickets, {batch.name for batch in chosen})
             if not (failed := ninja.run(env, rocm.ccache)):
                 job.facts["batches"] = {batch.name: len(batch.members) for batch in chosen}
                 return
@@ -81,6 +86,11 @@ class BatchedBuild(CMakeBuild):
         known = (seconds for paths, seconds in self.slow_files if re.fullmatch(paths, path))
         size = source.stat().st_size if source.exists() else 0  # the build makes some
         return next(known, 1 + size / _BYTES_PER_SECOND)
+
+
+def set_up_name(component: Component) -> str:
+    """By which the pool knows the work before its first compile."""
+    return f"set-up of {component.key}"
 
 
 def _guard(header: Path) -> None:

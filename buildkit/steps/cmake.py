@@ -58,13 +58,18 @@ class CMakeBuild(Step):
 
     def run(self, job: Job) -> None:
         rocm = prepare(self.toolchain, self.targets)
-        source, build = job.work / "src", job.work / "build"
+        env, build = self._environment(job, rocm), job.work / "build"
+        self._set_up(job, rocm, env, build)
+        self._compile(job, rocm, env, build)
+        self._collect(job, build)
+
+    def _set_up(self, job: Job, rocm: Rocm, env: dict[str, str], build: Path) -> None:
+        source = job.work / "src"
         if not source.exists():
             with files.atomically(source) as draft:
                 for layer in (self.tree, *self.overlays):
                     files.copy_tree(job.path(layer), draft)
                 self._adjust(draft / self.subfolder)
-        env = self._environment(job, rocm)
         configured = job.work / "configured"
         if not configured.exists():
             files.write_json(configured, self._configure(job, rocm, env, build))
@@ -72,8 +77,6 @@ class CMakeBuild(Step):
         job.facts |= json.loads(configured.read_bytes())
         if not job.allow_unused:
             refuse_unused(job.facts)
-        self._compile(job, rocm, env, build)
-        self._collect(job, build)
 
     def _adjust(self, project: Path) -> None:
         """What a subclass changes in its copy of the source. After this, the copy is settled."""

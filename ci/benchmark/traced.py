@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from buildkit.engine import execute
 from buildkit.plan import Component, Job
-from buildkit.steps.batched_cmake import BatchedBuild
+from buildkit.steps.batched_cmake import BatchedBuild, set_up_name
 from buildkit.support import files
 from buildkit.support.cores import Pool
 
@@ -28,6 +28,7 @@ class Hold:
     start: float
     end: float
     urgency: float
+    waited: float
 
 
 @dataclass
@@ -62,7 +63,8 @@ class Trace:
         ended, jobs = self.ninjas[part.key]
         began = ended - max(job.seconds - job.urgency / 1000 for job in jobs)
         set_up, named = f"{part.name}: configure", f"{part.name}: {{}}".format
-        tasks = [Task(set_up, began - span.start, after, sys.maxsize)]
+        waited = sum(hold.waited for hold in self.holds if hold.name == set_up_name(part))
+        tasks = [Task(set_up, began - span.start - waited, after, sys.maxsize)]
         for job in jobs:
             # Ninja's own figure includes the wait for a core.
             finished = began + job.seconds - job.urgency / 1000
@@ -83,12 +85,13 @@ def tracing() -> Iterator[Trace]:
 
     @contextmanager
     def take(pool: Pool, name: str, cores: int = 1, urgency: float = math.inf) -> Iterator[None]:
+        asked = time.monotonic()
         with taken(pool, name, cores, urgency):
             start = time.monotonic()
             try:
                 yield
             finally:
-                trace.holds.append(Hold(name, start, time.monotonic(), urgency))
+                trace.holds.append(Hold(name, start, time.monotonic(), urgency, start - asked))
 
     def run_step(job: Job) -> None:
         trace.components.append(job.component)

@@ -18,7 +18,7 @@ from buildkit.steps import cmake
 from buildkit.steps.batched_cmake import BatchedBuild
 from buildkit.steps.batches import Rule
 from buildkit.steps.tree import PatchedTree
-from buildkit.support import home, progress
+from buildkit.support import background, home, progress
 from buildkit.support.cores import Pool
 from buildkit.toolchain.choose import choose
 from ci.benchmark import replay
@@ -164,3 +164,24 @@ def test_the_benchmark_finds_what_a_link_waits_for(tmp_path, trace):
     (link,) = (task for task in tasks if task.name == "built: lib/sum")
     assert sum(name.endswith(".cpp.o") for name in link.after) == 3
     assert 0 < replay.wall_seconds(tasks, 3) < replay.wall_seconds(tasks, 1) <= end - start
+
+
+def test_configuring_waits_for_a_core_which_the_benchmark_does_not_count(tmp_path, trace):
+    tree = Component("source", PatchedTree(resolve(Upstream(), source=str(TINY_PROJECT))))
+    toolchain, outputs = choose("debian", ("gfx908",)), (("bin/*.so", "lib"),)
+    built = Component(
+        "built", BatchedBuild(tree, toolchain, {}, ("tiny-hip",), outputs, ("gfx908",))
+    )
+    pool = Pool(1)
+    execute.make(tree)
+    with pool.taken("another build"):
+        making = background.start(lambda: execute.make(built, pool))
+        while not (pool._queue or making.done()):
+            time.sleep(0.01)
+        assert not list(home.root().glob("work/built-*/build"))
+        time.sleep(1)
+    making.result()
+
+    (whole,) = (hold for hold in trace.holds if hold.name == built.key)
+    (task,) = (task for task in trace.tasks(0, whole.end) if task.name == "built: configure")
+    assert 0 < task.seconds < trace.compiles[-1].start - whole.start - 1
