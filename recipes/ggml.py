@@ -30,7 +30,8 @@ CHECKS = (static.code_objects("bin/libggml-hip.so"), static.libraries)
 
 _GPU = "ggml/src/ggml-cuda"
 _SLOW_HIP_FILES = (
-    (rf"{_GPU}/mmvq\.cu", 45),
+    (rf"{_GPU}/(mmvq|template-instances/mmq-instance-q6_k.*)\.cu", 45),
+    (rf"{_GPU}/template-instances/.*-(q2_k|q8_0|f8_e4m3|dv128|dv512)\.cu", 22),
     (rf"{_GPU}/(binbcast|getrows|ggml-cuda|mmvf)\.cu", 15),
     (rf"{_GPU}/template-instances/fattn-(mma|vec)-.*", 15),
     (rf"{_GPU}/template-instances/(fattn-tile-|mmq-|mmf-.*_16).*", 12),
