@@ -15,9 +15,7 @@ from buildkit.errors import BuildkitError
 from buildkit.request import Request
 from buildkit.steps.tree import PatchedTree
 from buildkit.support import files
-from recipes.llama import shortcuts
-
-PREMISES = {**shortcuts.KERNEL_FAMILIES, "cold-code": shortcuts.LIST_MAKERS}
+from recipes.llama.shortcuts import KERNEL_FAMILIES
 
 
 def main() -> int:
@@ -33,7 +31,7 @@ def main() -> int:
         print(error, file=sys.stderr)
         return error.exit_code
     print(f"Proven for: {proven}\nCompared:   {other}")
-    for label, premise in PREMISES.items():
+    for label, premise in KERNEL_FAMILIES.items():
         if premise.holds_in(other):
             print(f"{label}: holds.")
             continue
@@ -42,7 +40,7 @@ def main() -> int:
         for name in sorted({name for name, _ in before.items() ^ after.items()}):
             change = "new" if name not in before else "changed" if name in after else "gone"
             print(f"  {change:8}{name}")
-    return 0 if all(premise.holds_in(other) for premise in PREMISES.values()) else 1
+    return 0 if all(premise.holds_in(other) for premise in KERNEL_FAMILIES.values()) else 1
 
 
 def _tree(source: str | None, ref: str | None) -> Path:

@@ -54,12 +54,6 @@ _HARMLESS_OPTIONS = {
     "GGML_HIP_RCCL",
 }
 
-LIST_MAKERS = Premise(
-    folders=("common", "tests"),
-    words=r"make_test_cases_eval|common_params_context ctx_arg\(params\)",
-    digest="ea7dc34ff04c0f3f2f5e59e119c6ca7a14c53479f732d19515b873675985d9de",
-)
-
 _HOST_RULES = (
     Rule("large", r"common/arg\.cpp|src/unicode-data\.cpp", 0),
     Rule("clashing", r"common/(chat|jinja/value)\.cpp", 0),
@@ -83,11 +77,7 @@ def add_to(builds: ggml.Split) -> ggml.Split:
     context, hip, host = builds.context, builds.hip, builds.host
     if context.request.plain:
         return builds
-    proof = Proof(LIST_MAKERS, _patches(context, "cold-code"), "the lists of options and tests")
-    step = ProvenPatches(host.tree, host.subfolder, (proof,))
-    cold_code = Component("cold-code", step, "a shortcut for the lists of options")
     hip = replace(hip, overlays=(*hip.overlays, *_pruning(context, hip)))
-    host = replace(host, overlays=(*host.overlays, cold_code))
     batched_host = BatchedBuild(**vars(host), rules=_HOST_RULES, slow_files=_SLOW_HOST_FILES)
     return replace(replace(builds, hip=hip).batched(), host=batched_host)
 

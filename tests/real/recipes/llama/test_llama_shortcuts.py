@@ -31,7 +31,7 @@ def made(component):
 def test_plain_takes_no_shortcut(ready_home):
     plain = parts(plain=True)
     assert {type(plain[name].step) for name in ("hip", "cpu", "host")} == {CMakeBuild}
-    assert parts().keys() - plain.keys() == {"pruning", "cold-code"}
+    assert parts().keys() - plain.keys() == {"pruning"}
 
 
 def test_no_component_keeps_the_compiles_waiting_by_asking_for_every_core(ready_home):
@@ -96,7 +96,6 @@ def test_an_edit_costs_only_the_families_that_it_mentions(ready_home, tmp_path, 
     laid_over = (path for path in pruning.path.rglob("*") if path.name in families)
     assert {p.name for p in laid_over if "IF_LAUNCHABLE" in p.read_text()} == families - disturbed
     assert bool(pruning.notes) == bool(disturbed)
-    assert made(planned["cold-code"]).facts["applied"]
 
 
 @pytest.mark.parametrize("macro", ["OTHER", "GGML_CUDA_FORCE_CUBLAS", "GGML_HIP_NO_MMQ_MFMA"])
