@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from buildkit.errors import ToolchainError
-from buildkit.support import files, home, process, progress
+from buildkit.support import files, process, progress
 from buildkit.toolchain import lock, managed, packages, unpack
 from buildkit.toolchain.model import LOADER
 
@@ -32,7 +32,7 @@ def on_path(at_least: tuple[int, int]) -> Path | None:
 
 @contextmanager
 def from_debian(scratch: Path) -> Iterator[Path]:
-    """Yields a folder with `node` and `npm`. Nothing of them is kept: they are seldom needed."""
+    """Yields a folder with `node` and `npm`. Only their packages are kept, for the next build."""
     if platform.machine() != "x86_64":
         raise ToolchainError("Node can be fetched only on an x86-64 host.", "Install Node and npm.")
     root = scratch / "node"
@@ -49,11 +49,8 @@ def from_debian(scratch: Path) -> Iterator[Path]:
 def _fetch(root: Path) -> None:
     # The toolchains' downloads are in the same folder, and some packages are in both sets.
     with managed.changing(), progress.step("Fetching Node from Debian"):
-        before = set(home.folder("downloads", "debs").iterdir())
         debs = [package.path for package in packages.download_pinned(lock.NODE)]
         unpack.extract(debs, root)
-        for file in set(debs) - before:
-            file.unlink()
 
 
 @contextmanager

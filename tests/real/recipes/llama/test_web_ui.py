@@ -61,9 +61,11 @@ def built_with(entry):
     return (entry.path / "ui/chat/dist/index.html").read_text()
 
 
-def test_with_an_old_node_debians_is_fetched_and_not_kept(tmp_path, home, old_node):
+def test_with_an_old_node_debians_is_downloaded_once(tmp_path, home, old_node, request):
     assert built_with(make(tmp_path, needs=">=22.17")).startswith(str(home))
-    assert [*home.glob("work/*"), *home.glob("downloads/debs/*.deb")] == []
+    assert list(home.glob("work/*")) == []
+    request.getfixturevalue("no_debian")
+    assert built_with(make(tmp_path, needs=">=22.18")).startswith(str(home))
 
 
 @needs_node
