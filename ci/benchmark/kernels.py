@@ -24,13 +24,11 @@ _FIGURES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch", 
 
 def first_target(bench: Bench) -> None:
     """The kernels against those of the typed recipe, which compiles them as `--plain` does."""
-    bench.load("cold")
     bench.save("kernels", _against_plain(bench, bench.target, "baseline"))
 
 
 def second_target(bench: Bench) -> None:
     """The same for the other card."""
-    bench.load("second-target")
     bench.save("second-kernels", _against_plain(bench, bench.second_target, "baseline-second"))
 
 

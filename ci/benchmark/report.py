@@ -137,8 +137,8 @@ def _days(results: Mapping[str, Result]) -> str:
 def _savings(results: Mapping[str, Result]) -> dict[str, tuple[float, float]]:
     """Gives the CPU time that each shortcut saves, as a share of the cold row and of the days'.
 
-    What the sample gains is scaled to all the compiles of its kind. The sample has nothing cached.
-    So on the days, the cache of generated code saves what those files cost when they were cold.
+    What the sample gains is scaled to all the compiles of its kind. The sample has nothing cached,
+    so for the days it is scaled to what the files that they compiled had cost when cold.
     """
     if not {"shortcuts", "cold", "other", "days"} <= results.keys():
         return {}
@@ -150,13 +150,15 @@ def _savings(results: Mapping[str, Result]) -> dict[str, tuple[float, float]]:
         when_cold = sum(one.cpu_s for one in cold.compiles if one.is_hip == is_hip)
         compiled = [one for one in days.compiles if one.is_hip == is_hip]
         on_days = sum(one.cpu_s for one in compiled)
+        uncached = sum(first.get(one.output, one.cpu_s) for one in compiled)
         for name in seconds.keys() - {shortcuts.ALL_ON}:
-            growth = seconds[name] / seconds[shortcuts.ALL_ON]
+            gain = seconds[name] / seconds[shortcuts.ALL_ON] - 1
+            saved = gain * uncached
             if name == shortcuts.GENERATED_CODE:
-                without = growth * sum(first.get(one.output, one.cpu_s) for one in compiled)
-            else:  # no proof holds for another version
-                without = on_days if name == shortcuts.KERNELS else growth * on_days
-            shares = ((growth - 1) * when_cold / cold.cpu_s, (without - on_days) / days.cpu_s)
+                saved += uncached - on_days
+            elif name == shortcuts.KERNELS:  # no proof holds for another version
+                saved = 0
+            shares = (gain * when_cold / cold.cpu_s, saved / days.cpu_s)
             savings[f"{name}, {'GPU' if is_hip else 'host'} files"] = shares
     return dict(sorted(savings.items()))
 

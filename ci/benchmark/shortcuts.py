@@ -2,8 +2,11 @@
 
 import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
@@ -11,11 +14,13 @@ from buildkit.engine import execute
 from buildkit.engine.planning import make_plan
 from buildkit.plan import Component, Job
 from buildkit.request import Request
+from buildkit.steps import batched_cmake, ccache
 from buildkit.steps.batched_cmake import BatchedBuild
 from buildkit.steps.shortcuts import batches, precompiled, stages
 from buildkit.steps.shortcuts.batches import Batch, Rule, Unit
 from buildkit.steps.shortcuts.compile_slots import Ticket
 from buildkit.steps.shortcuts.pooled_ninja import PooledNinja
+from buildkit.toolchain.model import Toolchain
 
 from . import builds
 from .bench import Bench, Result
@@ -27,8 +32,8 @@ KERNELS = "Kernels left out"
 _HEADERS, _BATCHES = "Precompiled headers", "Batches"
 # For each component: one of how many compiles is in the sample, and the shortcuts that it takes.
 _SAMPLES = {
-    "hip": (8, (GENERATED_CODE, _HEADERS, KERNELS)),
-    "host": (4, (GENERATED_CODE, _HEADERS, _BATCHES)),
+    "hip": (12, (GENERATED_CODE, _HEADERS, KERNELS)),
+    "host": (8, (GENERATED_CODE, _HEADERS, _BATCHES)),
 }
 
 
@@ -37,24 +42,34 @@ class _SampleCompiledError(Exception):
 
 
 def turned_off(bench: Bench) -> None:
-    """A sample of the files with every shortcut, and then without each."""
-    plan = make_plan(Request("llama", arch=(bench.target,), wheels=False))
+    """A sample of the files with every shortcut, and without each."""
+    bench.scratch("shortcuts")
     seconds: dict[str, dict[str, float]] = {}
-    for component in plan.components:
-        if component.name in _SAMPLES:
-            builds.make(component.needs)
-            one_in, names = _SAMPLES[component.name]
-            seconds[component.name] = {
-                name: _sample_seconds(bench, component, one_in, name) for name in (ALL_ON, *names)
-            }
+    for name, (_, taken) in _SAMPLES.items():
+        builds.make(_component(bench, name).needs)
+        ways = (ALL_ON, *taken)
+        # All at once, since a shared host's speed drifts by more than some shortcuts save.
+        with builds.emptied("work"), ProcessPoolExecutor(len(ways), get_context("spawn")) as pool:
+            measured = pool.map(partial(_sample_seconds, bench, name), ways)
+            seconds[name] = dict(zip(ways, measured, strict=True))
     bench.save("shortcuts", Result(facts=seconds))
 
 
-def _sample_seconds(bench: Bench, component: Component, one_in: int, off: str) -> float:
-    step, choose, environment = component.step, batches.choose, stages.environment
+def _component(bench: Bench, name: str) -> Component:
+    plan = make_plan(Request("llama", arch=(bench.target,), wheels=False))
+    return next(component for component in plan.components if component.name == name)
+
+
+def _sample_seconds(bench: Bench, name: str, off: str) -> float:
+    """Compiles a component's sample without one shortcut. It needs a process to itself."""
+    (one_in, taken), step = _SAMPLES[name], _component(bench, name).step
     assert isinstance(step, BatchedBuild)
+    number = (ALL_ON, *taken).index(off)
+    # Repeated goals give it a key, and so a work folder, of its own.
+    step = replace(step, goals=step.goals * (2 + number))
     if off == KERNELS:
         step = replace(step, overlays=tuple(o for o in step.overlays if o.name != "pruning"))
+    choose, environment, ccache_environment = batches.choose, stages.environment, ccache.environment
     batch_of: dict[str, str] = {}
     seconds: list[float] = []
 
@@ -66,28 +81,31 @@ def _sample_seconds(bench: Bench, component: Component, one_in: int, off: str) -
 
     def is_in_sample(output: str) -> bool:
         """A file is in it together with the rest of its batch."""
-        name = batch_of.get(output) or Path(output).stem
-        return zlib.crc32(name.encode()) % one_in == 0
+        unit = batch_of.get(output) or Path(output).stem
+        return zlib.crc32(unit.encode()) % one_in == 0
 
     def without_stages(
-        env: Mapping[str, str], work: Path, ccache: Path | None, slots: str
+        env: Mapping[str, str], work: Path, program: Path | None, slots: str
     ) -> dict[str, str]:
         return environment(env, work, None, slots)
 
-    replacements: list[tuple[object, str, object]] = [(batches, "choose", choose_batches)]
+    def with_own_cache(toolchain: Toolchain) -> dict[str, str]:
+        folder = bench.folder / "shortcuts" / f"{name}-{number}"
+        return ccache_environment(toolchain) | {"CCACHE_DIR": str(folder)}
+
+    replacements: list[tuple[object, str, object]] = [
+        (batches, "choose", choose_batches),
+        (ccache, "environment", with_own_cache),
+        (batched_cmake, "PooledNinja", _sampling_ninja(is_in_sample, seconds)),
+    ]
     if off == _HEADERS:
         replacements.append((precompiled, "choose", lambda *arguments: {}))
     if off == GENERATED_CODE:
         replacements.append((stages, "environment", without_stages))
-    with builds.emptied("work", "ccache"), ExitStack() as stack:
-        for owner, name, replacement in replacements:
-            stack.enter_context(patch.object(owner, name, replacement))
-        sampling = _sampling_ninja(is_in_sample, seconds)
-        stack.enter_context(patch("buildkit.steps.batched_cmake.PooledNinja", sampling))
-        # Repeated goals give it a key that the store does not have.
-        sample = Component(component.name, replace(step, goals=(*step.goals, *step.goals)))
-        with suppress(_SampleCompiledError):
-            execute.make(sample, execute.pool_of(bench.jobs))
+    with ExitStack() as stack, suppress(_SampleCompiledError):
+        for owner, attribute, replacement in replacements:
+            stack.enter_context(patch.object(owner, attribute, replacement))
+        execute.make(Component(name, step), execute.pool_of(max(1, bench.jobs // len(taken))))
     return seconds[0]
 
 

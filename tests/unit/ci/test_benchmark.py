@@ -59,13 +59,13 @@ def test_each_goal_can_be_met_and_missed(row, good, bad):
 
 
 def test_a_shortcut_must_save_a_twentieth_cold_or_on_the_days():
-    sample = {shortcuts.ALL_ON: 10, shortcuts.GENERATED_CODE: 9, "Batches": 11, "Other": 10.5}
+    sample = {shortcuts.ALL_ON: 10, shortcuts.GENERATED_CODE: 9, "Batches": 11, "Other": 10.4}
     results = {"shortcuts": Result(facts={"host": sample})}
     results["cold"] = result(cpu=100, compiles=[replace(HOST, cpu_s=60), HIP])
     results["other"] = result(cpu=100, compiles=[replace(HOST, cpu_s=20)])
     results["days"] = result(cpu=40, compiles=[HOST, HOST])
     text = markdown(results)
-    assert "| Batches, host files | 6.0% | 1.0% |" in text
+    assert "| Batches, host files | 6.0% | 10.0% |" in text
     assert "| Generated code is cached, host files | -6.0% | 80.0% |" in text
     assert [goal.text[:5] for goal in report.goals(results) if not goal.met] == ["Other"]
 
