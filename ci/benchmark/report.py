@@ -1,6 +1,7 @@
 """The results as Markdown tables, each row against its goal."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +72,8 @@ def goals(results: Mapping[str, Result]) -> Iterator[Goal]:
         if row in results and typed in results:
             ratio = results[row].cpu_s / results[typed].cpu_s
             yield Goal(f"{TITLES[row]}: at most {most:.2f}", f"{ratio:.3f}", ratio <= most)
-    for name, shares in _savings(results).items():
+    for name, parts in _savings(results).items():
+        shares = [sum(column) for column in zip(*parts.values(), strict=True)]
         text = f"{name}: saves {_LEAST_SAVING:.0%}, cold or on those days"
         yield Goal(text, f"{max(shares):.1%}", max(shares) >= _LEAST_SAVING)
     for card, (theirs, ours) in _cold_tasks(results).items():
@@ -134,8 +136,8 @@ def _days(results: Mapping[str, Result]) -> str:
     return _table(("CPU s", *(TITLES[row] for row in sides)), rows) if rows else ""
 
 
-def _savings(results: Mapping[str, Result]) -> dict[str, tuple[float, float]]:
-    """Gives the CPU time that each shortcut saves, as a share of the cold row and of the days'.
+def _savings(results: Mapping[str, Result]) -> dict[str, dict[str, tuple[float, float]]]:
+    """Gives what each shortcut saves on each kind of file, as shares of the cold row and the days'.
 
     What the sample gains is scaled to all the compiles of its kind. The sample has nothing cached,
     so for the days it is scaled to what the files that they compiled had cost when cold.
@@ -144,7 +146,7 @@ def _savings(results: Mapping[str, Result]) -> dict[str, tuple[float, float]]:
         return {}
     cold, days = results["cold"], results["days"]
     first = {one.output: one.cpu_s for one in results["other"].compiles}
-    savings = {}
+    savings: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
     for component, seconds in results["shortcuts"].facts.items():
         is_hip = component == "hip"
         when_cold = sum(one.cpu_s for one in cold.compiles if one.is_hip == is_hip)
@@ -159,13 +161,15 @@ def _savings(results: Mapping[str, Result]) -> dict[str, tuple[float, float]]:
             elif name == shortcuts.KERNELS:  # no proof holds for another version
                 saved = 0
             shares = (gain * when_cold / cold.cpu_s, saved / days.cpu_s)
-            savings[f"{name}, {'GPU' if is_hip else 'host'} files"] = shares
+            savings[name]["GPU" if is_hip else "host"] = shares
     return dict(sorted(savings.items()))
 
 
 def _shortcuts(results: Mapping[str, Result]) -> str:
     rows = [
-        (name, f"{cold:.1%}", f"{days:.1%}") for name, (cold, days) in _savings(results).items()
+        (f"{name}, {kind} files", f"{cold:.1%}", f"{days:.1%}")
+        for name, parts in _savings(results).items()
+        for kind, (cold, days) in parts.items()
     ]
     return _table(("Saves", "Cold", "On those days"), rows) if rows else ""
 

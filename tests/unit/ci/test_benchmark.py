@@ -68,6 +68,8 @@ def test_a_shortcut_must_save_a_twentieth_cold_or_on_the_days():
     assert "| Batches, host files | 6.0% | 10.0% |" in text
     assert "| Generated code is cached, host files | -6.0% | 80.0% |" in text
     assert [goal.text[:5] for goal in report.goals(results) if not goal.met] == ["Other"]
+    results["shortcuts"].facts["hip"] = {shortcuts.ALL_ON: 10, "Other": 20}  # 3% more, when cold
+    assert all(goal.met for goal in report.goals(results))
 
 
 @pytest.mark.parametrize("row", report.KERNEL_ROWS)
