@@ -4,7 +4,7 @@ import glob
 import os
 import socket as sockets
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -42,6 +42,9 @@ class LocalRunner(Runner):
 
     def place(self, path: Path, *beside: Path) -> Path:
         return path.absolute()
+
+    def remove_placed(self, names: Collection[str]) -> None:
+        """Does nothing, since `place` makes no copy here."""
 
     def run(
         self,

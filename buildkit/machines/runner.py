@@ -4,7 +4,7 @@ import os
 import shlex
 import socket as sockets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
@@ -62,6 +62,10 @@ class Runner(ABC):
 
         `beside` names more files of a file's folder, which must lie beside it there too.
         """
+
+    @abstractmethod
+    def remove_placed(self, names: Collection[str]) -> None:
+        """Removes the folders of these names that `place` made there, in this or an earlier run."""
 
     @abstractmethod
     def run(

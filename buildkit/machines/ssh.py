@@ -13,7 +13,7 @@ import socket as sockets
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -86,6 +86,10 @@ class SshRunner(Runner):
         if paths not in self._placed:
             self._placed[paths] = shipping.ship(paths, self.name, self._output)
         return self._placed[paths]
+
+    def remove_placed(self, names: Collection[str]) -> None:
+        self._placed.clear()  # so that `place` looks again
+        shipping.forget(sorted(names), self.name, self._output)
 
     def run(
         self,

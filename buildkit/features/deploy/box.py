@@ -16,11 +16,11 @@ import json
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 from buildkit.features.deploy.state import State
-from buildkit.machines import shell, shipping
+from buildkit.machines import shell
 from buildkit.machines.runner import Runner
 from buildkit.support import files, home
 
@@ -141,7 +141,7 @@ class Box:
         sent = self.runner.place(*parts).parent
         lines = ["set -e", shlex.join(["mkdir", "-p", str(folder.parent)]), _copying(sent, folder)]
         shell.output(self.runner, "\n".join(lines), ())
-        self.forget_sent([sent.name])
+        self.runner.remove_placed([sent.name])
         return folder
 
     def collect(self, builds: Collection[str], config_file: str | None = None) -> None:
@@ -161,16 +161,11 @@ class Box:
             "done"
         )
         if trees.split():
-            self.forget_sent(trees.split())
+            self.runner.remove_placed(trees.split())
 
     def remove(self) -> None:
         """Removes the folder. What was sent stays in the box's cache, unless it was collected."""
         shell.output(self.runner, shlex.join(["rm", "-rf", str(self.folder)]))
-
-    def forget_sent(self, trees: Sequence[str]) -> None:
-        """Removes folders that were sent, by their names in the box's cache, and unused files."""
-        if self.runner.destination:
-            shipping.forget(trees, self.runner.name, partial(shell.output, self.runner))
 
     def _read(self, path: Path) -> str:
         return shell.output(self.runner, f"cat {shlex.quote(str(path))} 2>/dev/null || true")

@@ -8,7 +8,6 @@ from buildkit.config.profiles import Profile
 from buildkit.engine import profiles
 from buildkit.errors import RemoteError
 from buildkit.features.deploy import events, timer
-from buildkit.features.deploy.box import Box
 from buildkit.features.deploy.deployment import (
     Deployment,
     find,
@@ -73,6 +72,6 @@ def _remove_from_boxes(profile: str, deployed: Deployment | None, dry_run: bool)
             deployed.box.remove()
     for on, trees in {} if dry_run else events.sent(profile).items():
         is_its_box = deployed and deployed.table.on == on
-        box = deployed.box if deployed and is_its_box else Box(for_host(on), profile)
-        box.forget_sent(sorted(trees))
+        runner = deployed.runner if deployed and is_its_box else for_host(on)
+        runner.remove_placed(trees)
     return removal

@@ -151,6 +151,15 @@ def test_the_twelve_newest_copies_are_kept(box, tmp_path):
     assert {int(path.read_text()) for path in box.objects()} == set(range(1, 13))
 
 
+def test_a_copy_that_was_removed_is_sent_again(box, tmp_path):
+    runner, model = for_host(box.name), tmp_path / "model"
+    model.write_text("weights")
+    copy = runner.place(model)
+    runner.remove_placed([copy.parent.name])
+    assert (copy.exists(), list(box.objects())) == (False, [])
+    assert runner.place(model).read_text() == "weights"
+
+
 def test_a_connection_dropped_while_sending_loses_one_file_at_most(box, tmp_path, monkeypatch):
     (tmp_path / "first").write_bytes(b"small")
     (tmp_path / "second").write_bytes(os.urandom(40 * 2**20))
