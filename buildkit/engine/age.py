@@ -51,7 +51,7 @@ def of_plan(plan: Plan) -> Age:
 
 def of_build(key: str, *, ask: bool = True) -> Age:
     """The age of a stored build's source. With `ask=False`, no server is asked."""
-    if (known := cache.get(["age", 1, key])) and (known["date"] or not ask):
+    if (known := cache.get(["age", 1, key])) and (all(known.values()) or not ask):
         return Age(**known)
     record = builds.get(key)
     try:
@@ -86,4 +86,5 @@ def _age(
             url = resolve.git_address(given_source) if given_source else upstream.git_url
             found = history.look_up(url, revision.commit) if url else None
     found = found or revision
-    return Age(version, git.build_number(version) or revision.count or found.count, found.date)
+    number = git.build_number(version) or revision.count or found.count
+    return Age(version, number, found.date or history.remembered_date(revision.commit))

@@ -49,6 +49,7 @@ class Commit(PackedSource):
             if not path.is_file() or files.sha256(path) != cache.get(key):
                 with progress.step(f"Fetching {self.origin}"), _scratch(self.digest) as checkout:
                     self._check_out(checkout)
+                    history.remember_date(checkout, self.digest)
                     _pack(checkout, path, trees.SizeLimit(self.origin))
                 cache.put(key, files.sha256(path))
         return path

@@ -47,6 +47,15 @@ def remembered(commit: str) -> Revision | None:
     return Revision(**found) if found else None
 
 
+def remember_date(folder: Path, commit: str) -> None:
+    """Keeps a commit's date, which even a shallow clone knows."""
+    cache.put(["date of", 1, commit], _date_in(folder, commit))
+
+
+def remembered_date(commit: str) -> str | None:
+    return cache.get(["date of", 1, commit]) or None
+
+
 def look_up(url: str, commit: str) -> Revision | None:
     """Finds a commit, by its hash or the start of it, in the repository at a URL or path."""
     if revision := remembered(commit):
@@ -54,8 +63,7 @@ def look_up(url: str, commit: str) -> Revision | None:
     with _history_with(url, commit) as folder:
         if not (full := commit_in(folder, commit)):
             return None
-        date = _ask(folder, "log", "--max-count=1", "--no-show-signature", "--format=%cs", full)
-        revision = Revision(full, count(folder, full), date=date or None)
+        revision = Revision(full, count(folder, full), date=_date_in(folder, full) or None)
     if len(commit) >= _UNIQUE_DIGITS:
         cache.put(["revision", 1, commit], vars(revision))
     return revision
@@ -82,6 +90,10 @@ def _history_with(url: str, commit: str) -> Iterator[Path]:
         if not commit_in(folder, commit):
             git_command.run(*fetch_commits, commit, cwd=folder)  # a pull request is on no branch
         yield folder
+
+
+def _date_in(folder: Path, commit: str) -> str:
+    return _ask(folder, "log", "--max-count=1", "--no-show-signature", "--format=%cs", commit)
 
 
 def _ask(folder: Path, *arguments: str) -> str:

@@ -85,7 +85,7 @@ def test_ages(address):
 
 def test_a_stored_build_keeps_its_age_when_the_host_is_gone(upstream):
     key = Builder().build(plan_of(upstream.as_uri(), "main")).plan.key
-    assert age.of_build(key, ask=False) == Age("main")
+    assert age.of_build(key, ask=False) == Age("main", None, "2026-12-05")
     assert age.of_build(key) == Age("main", 5, "2026-12-05")
     shutil.rmtree(upstream)
     assert age.of_build(key, ask=False) == Age("main", 5, "2026-12-05")

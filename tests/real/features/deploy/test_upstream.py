@@ -49,6 +49,7 @@ def test_through_a_release_a_nightly_that_does_not_build_and_a_rollback(owner, u
     hook = shlex.join(["sh", "-c", 'echo "$UPGRADE_VERSION: $UPGRADE_PROBLEM" >>failures'])
     owner.config.write_text(f"{owner.config.read_text()}failure_hook = '''{hook} '''\n")
     assert told() == ("v1.0.0", "running", None)
+    assert "of 2026-01-01" in buildkit("status").stdout
 
     upstream.publish("2026-02-01", **knowing("llama", "novel"))
     upstream.publish("2026-03-01", "v1.1.0")
