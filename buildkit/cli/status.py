@@ -1,5 +1,6 @@
 """`buildkit status`."""
 
+import textwrap
 from dataclasses import asdict
 from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from buildkit.features.deploy.status import CardStatus, Status
 
 _NOTHING = "There are no profiles. `buildkit deploy --on USER@HOST --model MODEL` makes one."
+_CAUSE_LENGTH = 300  # --json has all of it
 _UPGRADE_NOTES = {
     "postponed": "It is built, but the service was stopped.",
     "unfinished": "It is still running, or it was cut off.",
@@ -74,7 +76,7 @@ def _service(status: "Status") -> str:
 
 def _upgrade(last: "Upgrade") -> str:
     time = f"{datetime.fromisoformat(last.time).astimezone():%Y-%m-%d %H:%M}"
-    cause = (last.problem or _UPGRADE_NOTES.get(last.status, "")).partition("\n")[0]
+    cause = textwrap.shorten(last.problem or _UPGRADE_NOTES.get(last.status, ""), _CAUSE_LENGTH)
     return f"{time}, {' '.join(filter(None, [last.version, last.status]))}. {cause}"
 
 

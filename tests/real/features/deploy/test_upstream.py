@@ -1,5 +1,6 @@
 """A deployed profile follows a local repository that has upstream's kinds of tag."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -63,7 +64,8 @@ def test_through_a_release_a_nightly_that_does_not_build_and_a_rollback(owner, u
     buildkit("upgrade", "--ref", "nightly", status=6)
     assert (told(), owner.serving()) == (("v1.1.0", "running", ("b4", "failed")), "b3")
     said = buildkit("status").stdout
-    assert ("of 2026-03-01" in said, "b4 failed" in said) == (True, True)
+    assert "of 2026-03-01" in said
+    assert re.search(r"b4 failed\. .*version\.h:1:1: error", said), said
     assert Path("failures").read_text().startswith("b4: ")
 
     buildkit("rollback")
